@@ -1,0 +1,34 @@
+# SPDX-License-Identifier: GPL-2.0
+# What users type. The work is done in the toolchain root, by vm/inside.mk.
+
+MAKEFLAGS += --no-print-directory
+
+# CMD and SHARE are taken as typed: make does not expand them.
+unexport CMD SHARE
+export BSDPIPE_CMD := $(value CMD)
+export BSDPIPE_SHARE := $(value SHARE)
+
+settings = KERNEL='$(KERNEL)' CPUS='$(CPUS)' ICOUNT='$(ICOUNT)' TIMEOUT='$(TIMEOUT)' ARGS='$(ARGS)'
+enter = vm/enter $${BSDPIPE_SHARE:+--share "$$BSDPIPE_SHARE"} env $(settings) BSDPIPE_CMD="$$BSDPIPE_CMD"
+inside = $(enter) make --silent --file vm/inside.mk
+
+.PHONY: module run test test-debug vm bench lint format clean help
+
+module: ## Build bsdpipe.ko for KDIR, else for the running kernel if it can take it, else for the test kernel
+	@$(inside) bsdpipe.ko
+
+run: ## Boot the test VM, move checked data on both paths, and print the speed beside Linux's pipe
+test: ## Run every test
+test-debug: ## Run the VM's tests under KASAN, lockdep and kmemleak
+vm: ## Run CMD='...' in the test VM, or give a shell. [SHARE=DIR] [KERNEL=debug] [CPUS=n] [ICOUNT=1] [TIMEOUT=s]
+bench: ## Run the benchmark in the test VM. [ARGS='...']
+lint: ## Check formatting and run the linters
+format: ## Format the Rust source
+run test test-debug vm bench lint format:
+	@$(inside) $@
+
+clean: ## Remove what was built in this checkout; the cache stays
+	rm -rf build bsdpipe.ko
+
+help: ## List these targets
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
