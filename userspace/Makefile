@@ -1,0 +1,30 @@
+# SPDX-License-Identifier: GPL-2.0
+# The library, the command and the preload library. vm/inside.mk runs this, and sets BUILD and CARGO_TARGET_DIR.
+
+header := ../include/uapi/bsdpipe.h
+sources := Makefile $(shell find . -name target -prune -o -type f \( -name '*.rs' -o -name 'Cargo.*' \) -print)
+cargo := cargo --quiet --locked
+
+bindgen := bindgen $(header) --use-core --generate-cstr --with-derive-default --no-prepend-enum-name \
+	--no-doc-comments --no-layout-tests --allowlist-item 'bsdpipe_.*|BSDPIPE_.*' \
+	--raw-line '// SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note'
+
+.PHONY: all lint format test
+
+all: $(BUILD)/bin/bsdpipe
+
+$(BUILD)/bin/bsdpipe: $(sources)
+	$(cargo) build --release --package bsdpipe-cli
+	install -D $(CARGO_TARGET_DIR)/release/bsdpipe $@
+
+lint:
+	$(bindgen) | diff sys/src/generated.rs - || { echo 'the header has changed: run make format' >&2; exit 1; }
+	cargo fmt --all --check
+	$(cargo) clippy --release --workspace --all-targets -- --deny warnings
+
+format:
+	$(bindgen) --output sys/src/generated.rs
+	cargo fmt --all
+
+test:
+	cargo --locked test --release --workspace

@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Pipes from the bsdpipe kernel module, shaped like `std::io::pipe`.
+//!
+//! ```no_run
+//! use std::io::Read;
+//! use std::process::Command;
+//!
+//! let (mut reader, writer) = bsdpipe::pipe()?;
+//! let mut child = Command::new("ls").stdout(writer).spawn()?;
+//! let mut listing = String::new();
+//! reader.read_to_string(&mut listing)?;
+//! child.wait()?;
+//! assert_eq!(reader.counters()?.delivered_bytes(), listing.len() as u64);
+//! # Ok::<(), std::io::Error>(())
+//! ```
+//!
+//! [`Counters`] tells what a pipe has done, and [`parameters`] holds the module's settings.
+
+mod counters;
+mod ends;
+mod pair;
+pub mod parameters;
+
+pub use counters::Counters;
+pub use ends::{PipeReader, PipeWriter};
+pub use pair::{PipeOptions, check_module, pipe};

@@ -1,0 +1,106 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Making a pipe.
+
+use std::ffi::{OsStr, c_int};
+use std::fs::File;
+use std::io::{self, ErrorKind};
+use std::os::fd::{AsRawFd, FromRawFd, OwnedFd};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
+
+use bsdpipe_sys::{BSDPIPE_CONTROL_PATH, BSDPIPE_PAIR, bsdpipe_pair};
+
+use crate::{PipeReader, PipeWriter, parameters};
+
+/// Makes a blocking pipe. Both ends are closed on `exec`.
+///
+/// # Errors
+///
+/// Those of [`check_module`] and of `pipe(2)`. It never falls back to Linux's own pipe.
+pub fn pipe() -> io::Result<(PipeReader, PipeWriter)> {
+    PipeOptions::new().create()
+}
+
+/// Checks that the module is loaded and that this process may use it.
+///
+/// # Errors
+///
+/// [`ErrorKind::NotFound`] without the module. The message names the cause and the cure.
+pub fn check_module() -> io::Result<()> {
+    open_control().map(drop)
+}
+
+/// The flags of `pipe2(2)`, for a pipe other than the one that [`pipe`] makes.
+///
+/// ```no_run
+/// let (reader, writer) = bsdpipe::PipeOptions::new().nonblocking(true).create()?;
+/// # Ok::<(), std::io::Error>(())
+/// ```
+#[derive(Clone, Copy, Debug, Default)]
+#[must_use]
+pub struct PipeOptions {
+    nonblocking: bool,
+    packets: bool,
+}
+
+impl PipeOptions {
+    /// A blocking stream of bytes.
+    pub fn new() -> Self {
+        Self::default()
+    }
+
+    /// Both ends fail with [`ErrorKind::WouldBlock`] where they would wait (`O_NONBLOCK`).
+    pub fn nonblocking(mut self, nonblocking: bool) -> Self {
+        self.nonblocking = nonblocking;
+        self
+    }
+
+    /// Each write of up to 4,096 bytes is a packet, and a read takes one packet (`O_DIRECT`).
+    pub fn packets(mut self, packets: bool) -> Self {
+        self.packets = packets;
+        self
+    }
+
+    /// Makes the pipe. It fails as [`pipe`] does.
+    pub fn create(self) -> io::Result<(PipeReader, PipeWriter)> {
+        let control = open_control()?;
+        let mut fds: [c_int; 2] = [-1; 2];
+        let request = bsdpipe_pair {
+            fds: fds.as_mut_ptr() as u64,
+            flags: self.flags() as u32,
+            ..Default::default()
+        };
+        // SAFETY: The ioctl reads `request` and writes two ints to `fds`; both outlive the call.
+        if unsafe { libc::ioctl(control.as_raw_fd(), BSDPIPE_PAIR as _, &request) } < 0 {
+            return Err(io::Error::last_os_error());
+        }
+        // SAFETY: The kernel has just opened both descriptors, and nothing else owns them.
+        let [reader, writer] = fds.map(|fd| unsafe { OwnedFd::from_raw_fd(fd) });
+        Ok((reader.into(), writer.into()))
+    }
+
+    fn flags(self) -> c_int {
+        let nonblocking = if self.nonblocking {
+            libc::O_NONBLOCK
+        } else {
+            0
+        };
+        let packets = if self.packets { libc::O_DIRECT } else { 0 };
+        libc::O_CLOEXEC | nonblocking | packets
+    }
+}
+
+fn open_control() -> io::Result<File> {
+    let path = Path::new(OsStr::from_bytes(BSDPIPE_CONTROL_PATH.to_bytes()));
+    File::open(path).map_err(|error| {
+        let cure = match error.kind() {
+            _ if !parameters::module_is_loaded() => return parameters::not_loaded(),
+            ErrorKind::NotFound => "the module is loaded, so pass the device into this container",
+            ErrorKind::PermissionDenied => "its mode should be 0666",
+            _ => return error,
+        };
+        let message = format!("cannot open {}: {error}; {cure}", path.display());
+        io::Error::new(error.kind(), message)
+    })
+}

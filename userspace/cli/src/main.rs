@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The `bsdpipe` command.
+
+mod run;
+
+use std::process::ExitCode;
+
+use clap::Parser;
+
+/// Run programs on the BSD pipe, watch them and measure it
+#[derive(Parser)]
+#[command(name = "bsdpipe", version)]
+enum Command {
+    /// Run a command and its children with bsdpipe behind pipe, pipe2 and popen
+    Run(run::Arguments),
+}
+
+fn main() -> ExitCode {
+    let outcome = match Command::parse() {
+        Command::Run(arguments) => run::run(&arguments),
+    };
+    outcome.unwrap_or_else(|error| {
+        eprintln!("bsdpipe: {error:#}");
+        ExitCode::FAILURE
+    })
+}
