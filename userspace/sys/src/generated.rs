@@ -2,4 +2,42 @@
 
 // SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note
 
-pub const BSDPIPE_CONTROL_PATH : & :: core :: ffi :: CStr = c"/dev/bsdpipe-control" ; pub const BSDPIPE_FS_MAGIC : u32 = 1112753232 ; pub const BSDPIPE_IOCTL_TYPE : u32 = 189 ; pub type __s32 = :: core :: ffi :: c_int ; pub type __u32 = :: core :: ffi :: c_uint ; pub type __u64 = :: core :: ffi :: c_ulonglong ; # [repr (C)] # [derive (Debug , Default , Copy , Clone)] pub struct bsdpipe_pair { pub fds : __u64 , pub flags : __u32 , pub reserved : [__u32 ; 5usize] , } # [repr (C)] # [derive (Debug , Default , Copy , Clone)] pub struct bsdpipe_splice { pub fd_in : __s32 , pub fd_out : __s32 , pub off_in : __u64 , pub off_out : __u64 , pub len : __u64 , pub flags : __u32 , pub reserved : [__u32 ; 3usize] , } # [repr (C)] # [derive (Debug , Default , Copy , Clone)] pub struct bsdpipe_vmsplice { pub iov : __u64 , pub count : __u64 , pub flags : __u32 , pub reserved : [__u32 ; 3usize] , } pub const BSDPIPE_PAIR : _bindgen_ty_1 = 1075887360 ; pub const BSDPIPE_GET_SIZE : _bindgen_ty_1 = 48385 ; pub const BSDPIPE_SET_SIZE : _bindgen_ty_1 = 48386 ; pub const BSDPIPE_VMSPLICE : _bindgen_ty_1 = 1075887363 ; pub const BSDPIPE_SPLICE : _bindgen_ty_1 = 1076935940 ; pub const BSDPIPE_TEE : _bindgen_ty_1 = 1076935941 ; pub type _bindgen_ty_1 = :: core :: ffi :: c_uint ;
+pub const BSDPIPE_CONTROL_PATH: &::core::ffi::CStr = c"/dev/bsdpipe-control";
+pub const BSDPIPE_FS_MAGIC: u32 = 1112753232;
+pub const BSDPIPE_IOCTL_TYPE: u32 = 189;
+pub type __s32 = ::core::ffi::c_int;
+pub type __u32 = ::core::ffi::c_uint;
+pub type __u64 = ::core::ffi::c_ulonglong;
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct bsdpipe_pair {
+    pub fds: __u64,
+    pub flags: __u32,
+    pub reserved: [__u32; 5usize],
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct bsdpipe_splice {
+    pub fd_in: __s32,
+    pub fd_out: __s32,
+    pub off_in: __u64,
+    pub off_out: __u64,
+    pub len: __u64,
+    pub flags: __u32,
+    pub reserved: [__u32; 3usize],
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct bsdpipe_vmsplice {
+    pub iov: __u64,
+    pub count: __u64,
+    pub flags: __u32,
+    pub reserved: [__u32; 3usize],
+}
+pub const BSDPIPE_PAIR: _bindgen_ty_1 = 1075887360;
+pub const BSDPIPE_GET_SIZE: _bindgen_ty_1 = 48385;
+pub const BSDPIPE_SET_SIZE: _bindgen_ty_1 = 48386;
+pub const BSDPIPE_VMSPLICE: _bindgen_ty_1 = 1075887363;
+pub const BSDPIPE_SPLICE: _bindgen_ty_1 = 1076935940;
+pub const BSDPIPE_TEE: _bindgen_ty_1 = 1076935941;
+pub type _bindgen_ty_1 = ::core::ffi::c_uint;
