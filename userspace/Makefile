@@ -3,7 +3,7 @@
 
 header := ../include/uapi/bsdpipe.h
 sources := Makefile $(shell find . -name target -prune -o -type f \( -name '*.rs' -o -name 'Cargo.*' \) -print)
-cargo := cargo --quiet --locked
+cargo := CARGO_TERM_QUIET=true cargo --locked
 
 bindgen := bindgen $(header) --use-core --generate-cstr --with-derive-default --no-prepend-enum-name \
 	--no-doc-comments --no-layout-tests --allowlist-item 'bsdpipe_.*|BSDPIPE_.*' \
@@ -11,13 +11,18 @@ bindgen := bindgen $(header) --use-core --generate-cstr --with-derive-default --
 
 .PHONY: all lint format test
 
-all: $(BUILD)/bin/bsdpipe
+all: $(BUILD)/bin/bsdpipe $(BUILD)/examples/pair
 
 $(BUILD)/bin/bsdpipe: $(sources)
-	$(cargo) build --release --package bsdpipe-cli
+	$(cargo) build --release --package bsdpipe-cli --package bsdpipe --bins --examples
+	install -D -t $(BUILD)/examples $(CARGO_TARGET_DIR)/release/examples/checksum
 	install -D $(CARGO_TARGET_DIR)/release/bsdpipe $@
 
-lint:
+$(BUILD)/examples/pair: examples/pair.c $(header)
+	mkdir -p $(@D)
+	$(CC) -O2 -Wall -Wextra -Werror -I$(dir $(header)) -o $@ $<
+
+lint: $(BUILD)/examples/pair
 	$(bindgen) | diff sys/src/generated.rs - || { echo 'the header has changed: run make format' >&2; exit 1; }
 	cargo fmt --all --check
 	$(cargo) clippy --release --workspace --all-targets -- --deny warnings

@@ -14,11 +14,14 @@ use clap::Parser;
 enum Command {
     /// Run a command and its children with bsdpipe behind pipe, pipe2 and popen
     Run(run::Arguments),
+    /// Print the path of the library that `run` preloads
+    Library,
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
-        Command::Run(arguments) => run::run(&arguments),
+        Command::Run(arguments) => Ok(run::run(&arguments)),
+        Command::Library => run::print_library(),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("bsdpipe: {error:#}");

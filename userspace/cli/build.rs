@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Builds the preload library, which the command carries inside itself so that a bare
+//! `cargo install` gives a working launcher. A package cannot depend on a `cdylib`, nor on another
+//! profile, so this runs a second cargo.
+
+use std::env;
+use std::process::Command;
+
+const FLAGS: &[&str] = &[
+    // Cancelling a thread unwinds through the library, which `panic = "abort"` does not expect.
+    "-Cforce-unwind-tables=yes",
+    // Every process pays for each mapping, page and symbol. These leave two mappings, no start-up
+    // code, and libc's functions unbound until they are called.
+    "-Crelro-level=off",
+    "-Clink-arg=-Wl,-z,noseparate-code,-z,lazy,-z,defs",
+    "-Clink-arg=-nostartfiles",
+    // Without `std`, nothing else asks for it.
+    "-ldylib=c",
+];
+
+fn main() {
+    for input in ["../preload", "../sys", "../Cargo.toml"] {
+        println!("cargo::rerun-if-changed={input}");
+    }
+    let variable = |name| env::var(name).expect("cargo sets it for a build script");
+    let (directory, target) = (variable("OUT_DIR"), variable("TARGET"));
+    let status = Command::new(variable("CARGO"))
+        .args([
+            "rustc",
+            "--locked",
+            "--manifest-path",
+            "../preload/Cargo.toml",
+        ])
+        .args([
+            "--profile",
+            "preload",
+            "--target",
+            &target,
+            "--target-dir",
+            &directory,
+            "--",
+        ])
+        .args(FLAGS)
+        // Under `cargo clippy`, the outer run lints the library.
+        .env_remove("RUSTC_WORKSPACE_WRAPPER")
+        .status()
+        .expect("cannot run cargo");
+    assert!(status.success(), "cannot build the preload library");
+    println!("cargo::rustc-env=PRELOAD_LIBRARY={directory}/{target}/preload/libbsdpipe_preload.so");
+}
