@@ -1,0 +1,179 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * What a conformance case is written with.
+ *
+ * A case does not know the right answers. It makes calls on "the subject" and records what it sees. The suite runs it
+ * with Linux's pipe or FIFO as the subject, then with bsdpipe on each way in and each path, and compares the records.
+ */
+#ifndef CASE_H
+#define CASE_H
+
+#include <errno.h>
+#include <fcntl.h>
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <stdatomic.h>
+#include <stdbool.h>
+#include <stdio.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/stat.h>
+#include <sys/uio.h>
+#include <unistd.h>
+
+#define LENGTH(array) (sizeof(array) / sizeof(*(array)))
+
+enum {
+	PAGE = 4096,
+	CAPACITY = 16 * PAGE,
+	LENDABLE = 8 * PAGE, /* Fits, and is over the threshold of direct writes. */
+	LARGE = 4 * CAPACITY,
+	STREAM_SIZE = 32 * CAPACITY,
+};
+
+/* Cases and their records: main.c and record.c. */
+
+enum {
+	/* The ways in. A pair is compared with Linux's pipe, the others with Linux's FIFO. */
+	PAIR = 1 << 0,
+	FIFO = 1 << 1,
+	DEVICE = 1 << 2,
+	NAMED = FIFO | DEVICE,
+	ALL = PAIR | NAMED,
+	/* Also run with loans held open for long, so that the case's calls fall in the middle of one. */
+	LENDS = 1 << 3,
+	/* Compare every way in with Linux's pipe, as its FIFO lacks the feature. */
+	AS_PIPE = 1 << 4,
+};
+
+struct subject {
+	int way;
+	bool is_bsdpipe;
+	enum { MAY_LEND, NEVER_LENDS, ALWAYS_LENDS } lending;
+};
+
+extern struct subject subject;
+
+void add_case(const char *name, int flags, void (*run)(void));
+
+#define CASE(name, flags) \
+	static void name(void); \
+	__attribute__((constructor)) static void add_##name(void) \
+	{ \
+		add_case(#name, flags, name); \
+	} \
+	static void name(void)
+
+#define HERE __FILE_NAME__, __LINE__
+
+/* Records a call's result, or its errno if that is -1. */
+#define SEE(call) see(HERE, #call, (long)(call))
+/* Pins down a row of docs/differences.md. An error is given as a negative errno. */
+#define DIFFERS(call, on_linux, on_bsdpipe) differs(HERE, #call, (long)(call), on_linux, on_bsdpipe)
+/* Ends the run unless the condition holds. */
+#define MUST(condition) ((condition) ? (void)0 : fail(HERE, #condition))
+/* Gives a call's result, or ends the run if that is -1. */
+#define TRY(call) succeeded(HERE, #call, (long)(call))
+
+long see(const char *file, int line, const char *call, long result);
+void differs(const char *file, int line, const char *call, long result, long on_linux, long on_bsdpipe);
+long succeeded(const char *file, int line, const char *call, long result);
+_Noreturn void fail(const char *file, int line, const char *condition);
+
+/* The subject: subject.c. */
+
+/* Both ends, and how much of `stream` has gone into and come out of them. */
+struct pipe {
+	int r, w;
+	size_t sent, received;
+};
+
+/* `flags` are those of pipe2(2). */
+struct pipe new_pipe(int flags);
+/* One that holds CAPACITY bytes and, having been given its size, will not grow. */
+struct pipe full_pipe(int flags);
+/* Linux's own, whatever the subject. */
+struct pipe linux_pipe(int flags);
+/* The path of a FIFO or device that is not open. */
+const char *new_name(void);
+/* Checks by the counters that a blocking write of LENDABLE or more took the path that this run is for. */
+void prove_path(int fd);
+
+/* Each is the system call or, where the kernel will not send that to a module, the ioctl that stands for it. */
+long pipe_create(int *fds, int flags);
+long pipe_get_size(int fd);
+long pipe_set_size(int fd, unsigned long size);
+long pipe_vmsplice(int fd, const struct iovec *vector, size_t count, unsigned flags);
+long pipe_splice(int in, off_t *in_offset, int out, off_t *out_offset, size_t length, unsigned flags);
+long pipe_tee(int in, int out, size_t length, unsigned flags);
+
+/* Data and small probes: traffic.c. */
+
+/* What every pipe carries. No part of it repeats another. */
+extern char stream[STREAM_SIZE];
+extern char scratch[STREAM_SIZE];
+
+void make_stream(void);
+/* One write(2) of the stream's next bytes. */
+long put(struct pipe *pipe, size_t length);
+/* One read(2), which must give the stream's next bytes. */
+long get(struct pipe *pipe, size_t length);
+/* Reads until it has `length` bytes or the pipe gives no more, and returns how many it got. */
+long get_all(struct pipe *pipe, size_t length);
+/* Accounts for a write or a read into `scratch` that was made some other way, and passes its result on. */
+long sent(struct pipe *pipe, long result);
+long received(struct pipe *pipe, long result);
+
+long queued(int fd);
+int events(int fd);
+void add_flags(int fd, int flags);
+void remove_flags(int fd, int flags);
+int reopen(int fd, int flags);
+/* A file that holds the stream's first `length` bytes, at offset 0. */
+int stream_file(size_t length);
+/* The stream's first `length` bytes, followed by memory that faults. */
+char *before_fault(size_t length);
+void become_nobody(void);
+
+/* Calls that may block: call.c. */
+
+struct call {
+	long (*run)(struct call *call);
+	/* Arguments, as `run` needs them. */
+	struct pipe *pipe;
+	int in, out, flags;
+	size_t length;
+	const char *path;
+
+	pthread_t thread;
+	atomic_int thread_id;
+	atomic_bool done;
+	long result;
+	int error;
+};
+
+/* Makes a call in a thread of its own, and returns once that sleeps or is done. */
+#define START(function, ...) start(&(struct call){ .run = function, __VA_ARGS__ })
+
+struct call *start(const struct call *call);
+struct call *start_put(struct pipe *pipe, size_t length);
+struct call *start_get(struct pipe *pipe, size_t length);
+/* A write(2) of bytes that are no part of the stream, for a writer that has rivals. */
+struct call *start_write(int fd, size_t length);
+struct call *start_open(const char *path, int flags);
+/* Waits until the call sleeps or is done. A write that fits may sleep on a loan: finish() such a call instead. */
+bool blocks(struct call *call);
+/* Waits for the call's result and errno. */
+long finish(struct call *call);
+/* Waits until `wanted` calls are done and the others sleep, and returns how many are done. */
+int count_done(struct call **calls, int count, int wanted);
+/* Sends the call a signal, whose handler has these sigaction(2) flags, and waits until that has run. */
+void interrupt(struct call *call, int flags);
+
+void count_sigpipes(void);
+/* Whether SIGPIPE has come since the last asking. */
+bool got_sigpipe(void);
+
+#endif /* CASE_H */

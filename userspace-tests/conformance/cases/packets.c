@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Packet mode: O_DIRECT on the writing end. */
+#include "case.h"
+
+CASE(packets_are_read_one_at_a_time, ALL)
+{
+	static const size_t lengths[] = { 1, 100, 0, PAGE, 7 };
+	struct pipe p = new_pipe(O_DIRECT | O_NONBLOCK);
+
+	for (size_t i = 0; i < LENGTH(lengths); i++)
+		SEE(put(&p, lengths[i]));
+	SEE(queued(p.r));
+	for (size_t i = 0; i < LENGTH(lengths); i++)
+		SEE(get(&p, LARGE));
+}
+
+CASE(packets_lose_what_a_read_did_not_ask_for, ALL)
+{
+	struct pipe p = new_pipe(O_DIRECT);
+
+	put(&p, 100);
+	put(&p, 50);
+	SEE(get(&p, 0));
+	SEE(get(&p, 10));
+	SEE(queued(p.r));
+	p.received = 100;
+	SEE(get(&p, PAGE));
+}
+
+CASE(packets_are_at_most_a_page, ALL)
+{
+	struct pipe p = new_pipe(O_DIRECT);
+	struct call *writer = start_put(&p, CAPACITY + PAGE + 5);
+
+	while (p.received < CAPACITY + PAGE + 5)
+		MUST(SEE(get(&p, LARGE)) > 0);
+	SEE(finish(writer));
+}
+
+CASE(packets_gather_a_vector, ALL)
+{
+	struct pipe p = new_pipe(O_DIRECT);
+	struct iovec parts[] = { { stream, 10 }, { stream + 10, 20 } };
+
+	SEE(writev(p.w, parts, 2));
+	SEE(get(&p, PAGE));
+}
+
+CASE(packets_begin_and_end_with_the_flag, ALL | LENDS)
+{
+	struct pipe p = new_pipe(0);
+
+	put(&p, LENDABLE);
+	prove_path(p.r);
+	add_flags(p.w, O_DIRECT);
+	put(&p, 10);
+	put(&p, 20);
+	remove_flags(p.w, O_DIRECT);
+	put(&p, 30);
+	put(&p, 40);
+	SEE(get(&p, 100));
+	for (int i = 0; i < 3; i++)
+		SEE(get(&p, LARGE));
+}
+
+CASE(packets_are_not_made_by_the_reading_end, ALL)
+{
+	struct pipe p = new_pipe(0);
+
+	add_flags(p.r, O_DIRECT);
+	put(&p, 10);
+	put(&p, 20);
+	SEE(get(&p, 5));
+	SEE(get(&p, PAGE));
+}
+
+CASE(packets_fill_the_pipe_and_wrap, ALL)
+{
+	struct pipe p = new_pipe(O_DIRECT | O_NONBLOCK);
+
+	for (int round = 0; round < 3; round++) {
+		long written = 0, read = 0;
+
+		for (int i = 0; i < CAPACITY / PAGE; i++)
+			written += put(&p, PAGE - 7 * i) == PAGE - 7 * i;
+		SEE(written);
+		SEE(put(&p, PAGE));
+		SEE(events(p.w));
+		for (int i = 0; i < CAPACITY / PAGE; i++)
+			read += get(&p, LARGE) == PAGE - 7 * i;
+		SEE(read);
+	}
+}
+
+CASE(packets_outlast_a_bad_buffer_and_a_resize, ALL)
+{
+	struct pipe p = new_pipe(O_DIRECT);
+
+	put(&p, 200);
+	SEE(write(p.w, before_fault(10), 20));
+	put(&p, 300);
+	SEE(read(p.r, before_fault(100), PAGE));
+	SEE(pipe_set_size(p.w, LARGE));
+	SEE(get(&p, PAGE));
+	SEE(pipe_set_size(p.w, PAGE));
+	SEE(get(&p, PAGE));
+}

@@ -1,0 +1,259 @@
+// SPDX-License-Identifier: GPL-2.0
+/* splice and tee from one pipe to another. */
+#include "case.h"
+
+/* Makes three cases: the subject is the source, the destination or both. The other pipe is Linux's. */
+#define BETWEEN_PIPES(name, flags) \
+	static void name(struct pipe from, struct pipe to); \
+	CASE(name##_to_linux, flags) \
+	{ \
+		name(new_pipe(0), linux_pipe(0)); \
+	} \
+	CASE(name##_from_linux, flags) \
+	{ \
+		name(linux_pipe(0), new_pipe(0)); \
+	} \
+	CASE(name##_between_two, flags) \
+	{ \
+		name(new_pipe(0), new_pipe(0)); \
+	} \
+	static void name(struct pipe from, struct pipe to)
+
+static long move(struct pipe *from, struct pipe *to, size_t length, unsigned flags)
+{
+	return pipe_splice(from->r, NULL, to->w, NULL, length, flags);
+}
+
+static long run_splice(struct call *call)
+{
+	return pipe_splice(call->in, NULL, call->out, NULL, call->length, 0);
+}
+
+static long run_tee(struct call *call)
+{
+	return pipe_tee(call->in, call->out, call->length, 0);
+}
+
+static struct call *start_move(struct pipe *from, struct pipe *to)
+{
+	return START(run_splice, .in = from->r, .out = to->w, .length = LARGE);
+}
+
+/* Fills `to`, and puts in `from` the bytes that come next. */
+static void fill_and_follow(struct pipe *to, struct pipe *from, size_t length)
+{
+	TRY(pipe_set_size(to->w, CAPACITY));
+	from->sent = from->received = put(to, CAPACITY);
+	put(from, length);
+}
+
+BETWEEN_PIPES(splice_moves_what_is_there, ALL)
+{
+	put(&from, LENDABLE + 10);
+	SEE(move(&from, &to, 0, 0));
+	SEE(move(&from, &to, 3, SPLICE_F_MOVE | SPLICE_F_MORE));
+	SEE(move(&from, &to, LARGE, 0));
+	SEE(queued(from.r));
+	SEE(get(&to, LARGE));
+	close(from.w);
+	SEE(move(&from, &to, LARGE, 0));
+}
+
+BETWEEN_PIPES(splice_moves_what_fits, ALL)
+{
+	fill_and_follow(&to, &from, LENDABLE);
+	get(&to, 2 * PAGE);
+	SEE(move(&from, &to, LARGE, 0));
+	SEE(queued(from.r));
+	SEE(get(&to, LARGE));
+}
+
+BETWEEN_PIPES(splice_carries_a_large_write, ALL | LENDS)
+{
+	struct call *writer = start_put(&from, LARGE);
+
+	while (to.received < LARGE)
+		get_all(&to, TRY(move(&from, &to, LARGE, 0)));
+	SEE(finish(writer));
+}
+
+BETWEEN_PIPES(splice_with_the_nonblock_flag, ALL)
+{
+	SEE(move(&from, &to, PAGE, SPLICE_F_NONBLOCK));
+	fill_and_follow(&to, &from, 10);
+	SEE(move(&from, &to, PAGE, SPLICE_F_NONBLOCK));
+	get(&to, PAGE);
+	SEE(move(&from, &to, PAGE, SPLICE_F_NONBLOCK));
+	SEE(get(&to, LARGE));
+}
+
+BETWEEN_PIPES(splice_with_either_end_nonblocking, ALL)
+{
+	for (int i = 0; i < 2; i++) {
+		int fd = i ? from.r : to.w;
+
+		add_flags(fd, O_NONBLOCK);
+		SEE(move(&from, &to, PAGE, 0));
+		remove_flags(fd, O_NONBLOCK);
+	}
+	fill_and_follow(&to, &from, 10);
+	for (int i = 0; i < 2; i++) {
+		int fd = i ? from.r : to.w;
+
+		add_flags(fd, O_NONBLOCK);
+		SEE(move(&from, &to, PAGE, 0));
+		remove_flags(fd, O_NONBLOCK);
+	}
+}
+
+BETWEEN_PIPES(splice_that_waits_for_data_blocks_nobody, ALL)
+{
+	struct call *mover = start_move(&from, &to);
+
+	SEE(put(&to, 10));
+	SEE(queued(to.r));
+	SEE(get(&to, PAGE));
+	SEE(read(reopen(from.r, O_RDONLY | O_NONBLOCK), scratch, 1));
+	SEE(blocks(mover));
+	from.sent = to.sent;
+	put(&from, 20);
+	SEE(finish(mover));
+	SEE(get(&to, PAGE));
+}
+
+BETWEEN_PIPES(splice_that_waits_for_room_blocks_nobody, ALL)
+{
+	fill_and_follow(&to, &from, 10);
+	struct call *mover = start_move(&from, &to);
+
+	SEE(put(&from, 20));
+	SEE(queued(from.r));
+	SEE(get(&from, 5));
+	SEE(write(reopen(to.w, O_WRONLY | O_NONBLOCK), stream, 1));
+	SEE(blocks(mover));
+	SEE(get_all(&to, CAPACITY));
+	SEE(finish(mover));
+	to.received += 5;
+	SEE(get(&to, PAGE));
+}
+
+BETWEEN_PIPES(splice_is_interrupted_and_loses_nothing, ALL)
+{
+	struct call *mover = start_move(&from, &to);
+
+	interrupt(mover, 0);
+	SEE(finish(mover));
+	fill_and_follow(&to, &from, 10);
+	mover = start_move(&from, &to);
+	interrupt(mover, 0);
+	SEE(finish(mover));
+	SEE(get(&from, PAGE));
+	SEE(get(&to, LARGE));
+}
+
+BETWEEN_PIPES(splice_wakes_at_end_of_file, ALL)
+{
+	struct call *mover = start_move(&from, &to);
+
+	close(from.w);
+	SEE(finish(mover));
+}
+
+BETWEEN_PIPES(splice_with_no_reader_loses_nothing, ALL)
+{
+	fill_and_follow(&to, &from, 10);
+	struct call *mover = start_move(&from, &to);
+
+	close(to.r);
+	SEE(finish(mover));
+	SEE(got_sigpipe());
+	SEE(move(&from, &to, PAGE, 0));
+	SEE(got_sigpipe());
+	SEE(get(&from, PAGE));
+}
+
+BETWEEN_PIPES(splice_wakes_a_reader_and_a_writer, ALL)
+{
+	struct call *reader = start_get(&to, PAGE);
+
+	put(&from, CAPACITY);
+	struct call *writer = start_put(&from, PAGE);
+	SEE(move(&from, &to, PAGE, 0));
+	SEE(finish(reader));
+	SEE(finish(writer));
+}
+
+CASE(splice_between_two_refuses_bad_arguments, ALL)
+{
+	struct pipe from = new_pipe(0), to = new_pipe(0);
+	off_t offset = 0;
+
+	put(&from, 10);
+	SEE(pipe_splice(from.r, &offset, to.w, NULL, 1, 0));
+	SEE(pipe_splice(from.r, NULL, to.w, &offset, 1, 0));
+	SEE(pipe_splice(from.w, NULL, to.w, NULL, 1, 0));
+	SEE(pipe_splice(from.r, NULL, to.r, NULL, 1, 0));
+	SEE(pipe_splice(from.r, NULL, -1, NULL, 1, 0));
+	SEE(pipe_splice(from.r, NULL, -1, NULL, 0, 0));
+	SEE(move(&from, &from, 1, 0));
+	SEE(move(&from, &to, 1, 0x100));
+	SEE(get(&from, PAGE));
+}
+
+BETWEEN_PIPES(tee_copies_and_consumes_nothing, ALL)
+{
+	put(&from, LENDABLE + 10);
+	SEE(pipe_tee(from.r, to.w, 0, 0));
+	SEE(pipe_tee(from.r, to.w, 3, 0));
+	SEE(get(&to, LARGE));
+	to.received = 0;
+	SEE(pipe_tee(from.r, to.w, LARGE, 0));
+	SEE(get(&to, LARGE));
+	SEE(get(&from, LARGE));
+	SEE(pipe_tee(from.r, to.w, LARGE, SPLICE_F_NONBLOCK));
+	close(from.w);
+	SEE(pipe_tee(from.r, to.w, LARGE, 0));
+}
+
+BETWEEN_PIPES(tee_waits_for_data_and_for_room, ALL)
+{
+	TRY(pipe_set_size(to.w, CAPACITY));
+	from.sent = put(&to, CAPACITY);
+	struct call *copier = START(run_tee, .in = from.r, .out = to.w, .length = LARGE);
+
+	SEE(blocks(copier));
+	put(&from, 2 * PAGE);
+	SEE(blocks(copier));
+	SEE(pipe_tee(from.r, to.w, LARGE, SPLICE_F_NONBLOCK));
+	get(&to, PAGE);
+	SEE(finish(copier));
+	SEE(get(&to, LARGE));
+	close(to.r);
+	SEE(pipe_tee(from.r, to.w, LARGE, 0));
+	SEE(got_sigpipe());
+}
+
+CASE(tee_copies_a_large_write, ALL | LENDS)
+{
+	struct pipe from = new_pipe(0), to = new_pipe(0);
+	struct call *writer = start_put(&from, LARGE);
+
+	while (to.received < LARGE)
+		get_all(&from, get_all(&to, TRY(pipe_tee(from.r, to.w, LARGE, 0))));
+	SEE(finish(writer));
+	prove_path(from.r);
+}
+
+CASE(tee_refuses_bad_arguments, ALL)
+{
+	struct pipe from = new_pipe(0), to = new_pipe(0);
+
+	put(&from, 10);
+	SEE(pipe_tee(from.r, from.w, 1, 0));
+	SEE(pipe_tee(from.w, to.w, 1, 0));
+	SEE(pipe_tee(from.r, to.r, 1, 0));
+	SEE(pipe_tee(from.r, -1, 1, 0));
+	SEE(pipe_tee(from.r, stream_file(0), 1, 0));
+	SEE(pipe_tee(stream_file(1), to.w, 1, 0));
+	SEE(pipe_tee(from.r, to.w, 1, 0x100));
+}

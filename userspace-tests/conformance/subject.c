@@ -1,0 +1,151 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Makes pipes of the kind under test, and gives both kinds one set of calls. */
+#include <bsdpipe.h>
+#include <stdint.h>
+#include <sys/syscall.h>
+
+#include "suite.h"
+
+struct subject subject;
+
+/* A counter from fdinfo, or -1 if there is none. */
+static long counter(int fd, const char *key)
+{
+	char path[64], text[2048];
+
+	snprintf(path, sizeof(path), "/proc/self/fdinfo/%d", fd);
+	int info = TRY(open(path, O_RDONLY));
+	text[TRY(read(info, text, sizeof(text) - 1))] = '\0';
+	close(info);
+	const char *line = strstr(text, key);
+	return line ? atol(line + strlen(key)) : -1;
+}
+
+void prove_path(int fd)
+{
+	if (subject.lending == NEVER_LENDS)
+		MUST(counter(fd, "bsdpipe_loans:") == 0 && counter(fd, "bsdpipe_direct_bytes:") == 0);
+	if (subject.lending == ALWAYS_LENDS)
+		MUST(counter(fd, "bsdpipe_loans:") > 0);
+}
+
+const char *new_name(void)
+{
+	static int count;
+	char *path;
+
+	if (subject.way == DEVICE) {
+		TRY(asprintf(&path, "/dev/bsdpipe%d", count++));
+		return path;
+	}
+	TRY(asprintf(&path, "%s/%d-%d", subject.is_bsdpipe ? BSDPIPE_FIFOS : LINUX_FIFOS, getpid(), count++));
+	TRY(mkfifo(path, 0600));
+	return path;
+}
+
+struct pipe new_pipe(int flags)
+{
+	int fds[2];
+
+	if (subject.way == PAIR) {
+		TRY(pipe_create(fds, flags));
+	} else {
+		const char *path = new_name();
+
+		fds[0] = TRY(open(path, O_RDONLY | O_NONBLOCK));
+		fds[1] = TRY(open(path, O_WRONLY));
+		TRY(fcntl(fds[0], F_SETFL, flags & O_NONBLOCK));
+		TRY(fcntl(fds[1], F_SETFL, flags));
+	}
+	MUST((counter(fds[0], "bsdpipe_id:") != -1) == subject.is_bsdpipe);
+	return (struct pipe){ .r = fds[0], .w = fds[1] };
+}
+
+struct pipe full_pipe(int flags)
+{
+	struct pipe pipe = new_pipe(flags | O_NONBLOCK);
+
+	TRY(pipe_set_size(pipe.w, CAPACITY));
+	MUST(put(&pipe, CAPACITY) == CAPACITY);
+	remove_flags(pipe.r, ~flags & O_NONBLOCK);
+	remove_flags(pipe.w, ~flags & O_NONBLOCK);
+	return pipe;
+}
+
+struct pipe linux_pipe(int flags)
+{
+	int fds[2];
+
+	TRY(pipe2(fds, flags));
+	return (struct pipe){ .r = fds[0], .w = fds[1] };
+}
+
+long pipe_create(int *fds, int flags)
+{
+	/* High, so that the same descriptors are free on either subject. */
+	enum { CONTROL = 500 };
+	struct bsdpipe_pair pair = { .fds = (uintptr_t)fds, .flags = flags };
+
+	if (!subject.is_bsdpipe)
+		return syscall(SYS_pipe2, fds, flags);
+	if (fcntl(CONTROL, F_GETFD) < 0) {
+		int control = TRY(open(BSDPIPE_CONTROL_PATH, O_RDONLY));
+
+		TRY(dup2(control, CONTROL));
+		close(control);
+	}
+	return ioctl(CONTROL, BSDPIPE_PAIR, &pair);
+}
+
+static bool is_bsdpipe(int fd)
+{
+	return ioctl(fd, BSDPIPE_GET_SIZE) > 0;
+}
+
+static bool is_linux_pipe(int fd)
+{
+	return fcntl(fd, F_GETPIPE_SZ) > 0;
+}
+
+long pipe_get_size(int fd)
+{
+	return is_linux_pipe(fd) ? fcntl(fd, F_GETPIPE_SZ) : ioctl(fd, BSDPIPE_GET_SIZE);
+}
+
+long pipe_set_size(int fd, unsigned long size)
+{
+	return is_bsdpipe(fd) ? syscall(SYS_ioctl, fd, BSDPIPE_SET_SIZE, size) :
+				syscall(SYS_fcntl, fd, F_SETPIPE_SZ, size);
+}
+
+long pipe_vmsplice(int fd, const struct iovec *vector, size_t count, unsigned flags)
+{
+	struct bsdpipe_vmsplice arguments = { .iov = (uintptr_t)vector, .count = count, .flags = flags };
+
+	return is_bsdpipe(fd) ? ioctl(fd, BSDPIPE_VMSPLICE, &arguments) : vmsplice(fd, vector, count, flags);
+}
+
+long pipe_splice(int in, off_t *in_offset, int out, off_t *out_offset, size_t length, unsigned flags)
+{
+	struct bsdpipe_splice arguments = {
+		.fd_in = in,
+		.fd_out = out,
+		.off_in = (uintptr_t)in_offset,
+		.off_out = (uintptr_t)out_offset,
+		.len = length,
+		.flags = flags,
+	};
+
+	if (!subject.is_bsdpipe || is_linux_pipe(in) || is_linux_pipe(out))
+		return splice(in, in_offset, out, out_offset, length, flags);
+	return ioctl(is_bsdpipe(in) ? in : out, BSDPIPE_SPLICE, &arguments);
+}
+
+long pipe_tee(int in, int out, size_t length, unsigned flags)
+{
+	struct bsdpipe_splice arguments = { .fd_in = in, .fd_out = out, .len = length, .flags = flags };
+
+	if (!subject.is_bsdpipe)
+		return tee(in, out, length, flags);
+	return ioctl(is_bsdpipe(in) ? in : out, BSDPIPE_TEE, &arguments);
+}

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Checked reads and writes, and small probes of a descriptor. */
+#include <stdint.h>
+#include <sys/mman.h>
+
+#include "case.h"
+
+enum { NOBODY = 65534 };
+
+_Alignas(PAGE) char stream[STREAM_SIZE];
+_Alignas(PAGE) char scratch[STREAM_SIZE];
+
+void make_stream(void)
+{
+	uint64_t state = 1;
+
+	for (size_t i = 0; i < sizeof(stream); i++) {
+		state = state * 6364136223846793005u + 1442695040888963407u;
+		stream[i] = state >> 56;
+	}
+}
+
+long sent(struct pipe *pipe, long result)
+{
+	if (result > 0)
+		pipe->sent += result;
+	return result;
+}
+
+long received(struct pipe *pipe, long result)
+{
+	if (result > 0) {
+		MUST(memcmp(scratch, stream + pipe->received, result) == 0);
+		pipe->received += result;
+	}
+	return result;
+}
+
+long put(struct pipe *pipe, size_t length)
+{
+	MUST(pipe->sent + length <= STREAM_SIZE);
+	return sent(pipe, write(pipe->w, stream + pipe->sent, length));
+}
+
+long get(struct pipe *pipe, size_t length)
+{
+	return received(pipe, read(pipe->r, scratch, length));
+}
+
+long get_all(struct pipe *pipe, size_t length)
+{
+	size_t total = 0;
+
+	for (long count; total < length && (count = get(pipe, length - total)) > 0;)
+		total += count;
+	return total;
+}
+
+long queued(int fd)
+{
+	int count;
+
+	return ioctl(fd, FIONREAD, &count) ?: count;
+}
+
+int events(int fd)
+{
+	struct pollfd asked = { fd, POLLIN | POLLOUT | POLLPRI | POLLRDNORM | POLLWRNORM | POLLRDHUP, 0 };
+
+	TRY(poll(&asked, 1, 0));
+	return asked.revents;
+}
+
+void add_flags(int fd, int flags)
+{
+	TRY(fcntl(fd, F_SETFL, TRY(fcntl(fd, F_GETFL)) | flags));
+}
+
+void remove_flags(int fd, int flags)
+{
+	TRY(fcntl(fd, F_SETFL, TRY(fcntl(fd, F_GETFL)) & ~flags));
+}
+
+int reopen(int fd, int flags)
+{
+	char path[32];
+
+	snprintf(path, sizeof(path), "/dev/fd/%d", fd);
+	return open(path, flags);
+}
+
+int stream_file(size_t length)
+{
+	int file = TRY(memfd_create("stream", 0));
+
+	MUST(pwrite(file, stream, length, 0) == (ssize_t)length);
+	return file;
+}
+
+char *before_fault(size_t length)
+{
+	size_t usable = (length + PAGE - 1) / PAGE * PAGE;
+	char *start = (char *)TRY(mmap(NULL, usable + LARGE, PROT_NONE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+
+	TRY(mprotect(start, usable, PROT_READ | PROT_WRITE));
+	return memcpy(start + usable - length, stream, length);
+}
+
+void become_nobody(void)
+{
+	TRY(setgid(NOBODY));
+	TRY(setuid(NOBODY));
+}
