@@ -1,0 +1,7 @@
+# SPDX-License-Identifier: GPL-2.0
+suite_programs := $(addprefix $(BUILD)/,tests/module)
+
+programs += $(suite_programs)
+
+$(suite_programs): $(cargo_built)
+	$(install_rust)

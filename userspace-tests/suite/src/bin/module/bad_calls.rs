@@ -1,0 +1,256 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A bad pointer or ioctl gets the right errno, and costs no queued byte.
+
+use std::os::fd::{AsFd, AsRawFd};
+
+use abi::{bsdpipe_pair, bsdpipe_splice, bsdpipe_vmsplice};
+use suite::{
+    pipe::{self, CONTROL},
+    prelude::*,
+};
+
+pub fn add(suite: &mut Suite) {
+    cases!(suite.on_each_way_and_route: bad_buffers);
+    cases!(suite.on_each_way: unknown_ioctls, bad_splice_arguments, bad_vmsplice_arguments);
+    cases!(suite.once: bad_pair_arguments, the_control_device_is_no_pipe);
+}
+
+/// Null, unmapped, not canonical, the kernel's, and the last of all.
+const BAD_ADDRESSES: [usize; 5] = [0, PAGE, 1 << 62, 0xffff_ffff_8100_0000, usize::MAX];
+
+/// An ioctl whose argument, and whatever that points to, the test has made for it.
+fn ioctl_with<T>(fd: impl AsFd, request: u32, arguments: &T) -> nix::Result<usize> {
+    // SAFETY: Each pointer in the arguments is null, or to memory that the test has set aside for the call.
+    unsafe { pipe::ioctl(fd, request, &raw const *arguments as usize) }
+}
+
+#[track_caller]
+fn refuses_bad_addresses(fd: impl AsFd, request: u32) {
+    for address in BAD_ADDRESSES {
+        // SAFETY: Nothing of this process is at the address.
+        assert_eq!(
+            unsafe { pipe::ioctl(&fd, request, address) },
+            Err(Errno::EFAULT),
+            "at {address:#x}"
+        );
+    }
+}
+
+fn bad_buffers(way: Way, route: Route) {
+    let (mut reader, mut writer) = way.open();
+    let (from, to) = (reader.as_fd().as_raw_fd(), writer.as_fd().as_raw_fd());
+    writer.put_whole(100);
+    for (address, length) in BAD_ADDRESSES
+        .into_iter()
+        .flat_map(|address| [(address, 1), (address, LENDABLE)])
+    {
+        // SAFETY: Nothing of this process is at the address.
+        assert_eq!(
+            Errno::result(unsafe { libc::write(to, address as _, length) }),
+            Err(Errno::EFAULT)
+        );
+    }
+    reader.get_exactly(100);
+
+    let sender = writer.start_put(LARGE).asleep();
+    for address in BAD_ADDRESSES {
+        // SAFETY: Nothing of this process is at the address.
+        assert_eq!(
+            Errno::result(unsafe { libc::read(from, address as _, LENDABLE) }),
+            Err(Errno::EFAULT)
+        );
+    }
+    let read_only = Mapping::new(LARGE, libc::PROT_READ, libc::MAP_PRIVATE, None);
+    assert_eq!(read_only.read_from(&reader, 0..LARGE), Err(Errno::EFAULT));
+    refuses_bad_addresses(&reader, libc::FIONREAD as u32);
+
+    reader.get_exactly(LARGE);
+    assert_eq!(sender.finish(), Ok(LARGE));
+    route.prove(&reader, 100 + LARGE);
+}
+
+fn unknown_ioctls(way: Way) {
+    const SIZE_BIT: u32 = 1 << 16;
+    const DIRECTION_BIT: u32 = 1 << 31;
+    let (mut reader, mut writer) = way.open();
+    writer.put_whole(100);
+    let unassigned = (abi::BSDPIPE_IOCTL_TYPE << 8) | 0x7f;
+    let misshapen = [
+        abi::BSDPIPE_SET_SIZE ^ SIZE_BIT,
+        abi::BSDPIPE_SPLICE ^ SIZE_BIT,
+        abi::BSDPIPE_TEE ^ DIRECTION_BIT,
+    ];
+    for request in [0, unassigned, abi::BSDPIPE_PAIR]
+        .into_iter()
+        .chain(misshapen)
+    {
+        for end in [reader.as_fd(), writer.as_fd()] {
+            assert_eq!(
+                ioctl_with(end, request, &[0u8; 64]),
+                Err(Errno::ENOTTY),
+                "request {request:#x}"
+            );
+        }
+    }
+    assert_eq!(reader.get(PAGE), Ok(100));
+}
+
+fn bad_splice_arguments(way: Way) {
+    let (mut reader, mut writer) = way.open();
+    let (mut copy, destination) = Way::Pair.open();
+    let (_linux_reader, linux_writer) = nix::unistd::pipe().unwrap();
+    let (fd_in, fd_out) = (reader.as_fd().as_raw_fd(), destination.as_fd().as_raw_fd());
+    let good = bsdpipe_splice {
+        fd_in,
+        fd_out,
+        len: 10,
+        ..Default::default()
+    };
+    writer.put_whole(100);
+
+    for request in [abi::BSDPIPE_SPLICE, abi::BSDPIPE_TEE] {
+        refuses_bad_addresses(&reader, request);
+        for index in 0..good.reserved.len() {
+            let mut bad = good;
+            bad.reserved[index] = 1;
+            assert_eq!(ioctl_with(&reader, request, &bad), Err(Errno::EINVAL));
+        }
+        assert_eq!(
+            ioctl_with(
+                &reader,
+                request,
+                &bsdpipe_splice {
+                    flags: 1 << 31,
+                    ..good
+                }
+            ),
+            Err(Errno::EINVAL)
+        );
+        assert_eq!(
+            ioctl_with(
+                &reader,
+                request,
+                &bsdpipe_splice {
+                    fd_out: i32::MAX,
+                    ..good
+                }
+            ),
+            Err(Errno::EBADF)
+        );
+    }
+    let mut offset = 0u64;
+    let with_offset = bsdpipe_splice {
+        off_in: &raw mut offset as u64,
+        ..good
+    };
+    assert_eq!(
+        ioctl_with(&reader, abi::BSDPIPE_TEE, &with_offset),
+        Err(Errno::EINVAL)
+    );
+    let to_linux = bsdpipe_splice {
+        fd_out: linux_writer.as_raw_fd(),
+        ..good
+    };
+    assert_eq!(
+        ioctl_with(&reader, abi::BSDPIPE_SPLICE, &to_linux),
+        Err(Errno::EINVAL)
+    );
+
+    assert_eq!(ioctl_with(&destination, abi::BSDPIPE_TEE, &good), Ok(10));
+    assert_eq!((copy.get(PAGE), reader.get(PAGE)), (Ok(10), Ok(100)));
+}
+
+fn bad_vmsplice_arguments(way: Way) {
+    let (mut reader, writer) = way.open();
+    let part = std::io::IoSlice::new(stream::at(0, 100));
+    let good = bsdpipe_vmsplice {
+        iov: &raw const part as u64,
+        count: 1,
+        ..Default::default()
+    };
+    let call = |arguments| ioctl_with(&writer, abi::BSDPIPE_VMSPLICE, &arguments);
+    assert_eq!(call(good), Ok(100));
+
+    refuses_bad_addresses(&writer, abi::BSDPIPE_VMSPLICE);
+    for index in 0..good.reserved.len() {
+        let mut bad = good;
+        bad.reserved[index] = 1;
+        assert_eq!(call(bad), Err(Errno::EINVAL));
+    }
+    assert_eq!(
+        call(bsdpipe_vmsplice {
+            flags: 1 << 31,
+            ..good
+        }),
+        Err(Errno::EINVAL)
+    );
+    assert_eq!(
+        call(bsdpipe_vmsplice {
+            count: u64::MAX,
+            ..good
+        }),
+        Err(Errno::EINVAL)
+    );
+    assert_eq!(
+        call(bsdpipe_vmsplice {
+            iov: u64::MAX,
+            ..good
+        }),
+        Err(Errno::EFAULT)
+    );
+    assert_eq!(reader.get(PAGE), Ok(100));
+}
+
+fn bad_pair_arguments() {
+    let control = pipe::open(CONTROL, OFlag::O_RDONLY).unwrap();
+    let lowest_free = control.duplicate().as_raw_fd();
+    let users = module::users();
+    let mut fds = [-1; 2];
+    let good = bsdpipe_pair {
+        fds: fds.as_mut_ptr() as u64,
+        ..Default::default()
+    };
+    let call = |arguments| ioctl_with(&control, abi::BSDPIPE_PAIR, &arguments);
+
+    refuses_bad_addresses(&control, abi::BSDPIPE_PAIR);
+    for address in BAD_ADDRESSES {
+        assert_eq!(
+            call(bsdpipe_pair {
+                fds: address as u64,
+                ..good
+            }),
+            Err(Errno::EFAULT)
+        );
+    }
+    for index in 0..good.reserved.len() {
+        let mut bad = good;
+        bad.reserved[index] = 1;
+        assert_eq!(call(bad), Err(Errno::EINVAL));
+    }
+    let known = (OFlag::O_CLOEXEC | OFlag::O_NONBLOCK | OFlag::O_DIRECT).bits() as u32;
+    for flags in (0..32).map(|bit| 1 << bit).filter(|flag| flag & known == 0) {
+        assert_eq!(
+            call(bsdpipe_pair { flags, ..good }),
+            Err(Errno::EINVAL),
+            "flags {flags:#x}"
+        );
+    }
+    assert_eq!(
+        (fds, control.duplicate().as_raw_fd()),
+        ([-1; 2], lowest_free)
+    );
+    wait_until("the failed calls hold nothing", || module::users() == users);
+}
+
+fn the_control_device_is_no_pipe() {
+    let control = pipe::open(CONTROL, OFlag::O_RDWR).unwrap();
+    assert_eq!(
+        (read(&control, &mut [0]), write(&control, &[0])),
+        (Err(Errno::EINVAL), Err(Errno::EINVAL))
+    );
+    assert_eq!(
+        (control.size(), control.resize(PAGE)),
+        (Err(Errno::ENOTTY), Err(Errno::ENOTTY))
+    );
+}

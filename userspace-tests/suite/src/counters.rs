@@ -1,0 +1,35 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A pipe's counters, from fdinfo.
+
+use std::{
+    fs,
+    os::fd::{AsFd, AsRawFd},
+};
+
+macro_rules! define_counters {
+    ($($name:ident),+) => {
+        #[derive(Clone, Copy, Debug)]
+        pub struct Counters {
+            $(pub $name: usize,)+
+        }
+
+        /// Panics unless the descriptor is a bsdpipe's.
+        pub fn counters(end: impl AsFd) -> Counters {
+            let text = fs::read_to_string(format!("/proc/self/fdinfo/{}", end.as_fd().as_raw_fd())).unwrap();
+            Counters { $($name: value(&text, concat!("bsdpipe_", stringify!($name), ":\t")),)+ }
+        }
+    };
+}
+
+define_counters! {
+    id, ring_bytes, direct_bytes, shared_bytes, queued, capacity, ring_size, lent, loans, recalls, spins, sleeps,
+    readers, writers, readers_waiting, writers_waiting, read_wait_ms, write_wait_ms, idle_ms
+}
+
+fn value(text: &str, key: &str) -> usize {
+    let number = text
+        .lines()
+        .find_map(|line| line.strip_prefix(key)?.parse().ok());
+    number.unwrap_or_else(|| panic!("fdinfo has no number for {key:?}:\n{text}"))
+}

@@ -1,0 +1,45 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the Rust test programs are written with. They run as root in the test VM.
+//!
+//! A failure here is a test's failure, so these helpers panic. They return only the results that tests examine.
+
+pub mod counters;
+pub mod harness;
+pub mod memory;
+pub mod module;
+pub mod pipe;
+pub mod stream;
+pub mod system;
+pub mod task;
+
+/// What nearly every test needs.
+pub mod prelude {
+    pub use nix::{
+        errno::Errno,
+        fcntl::OFlag,
+        poll::PollFlags,
+        sys::signal::Signal,
+        unistd::{read, write},
+    };
+
+    pub use crate::{
+        CAPACITY, LARGE, LENDABLE, MIB, PAGE, cases,
+        counters::counters,
+        harness::Suite,
+        memory::Mapping,
+        module::{self, Route},
+        pipe::{End, Reader, Way, Writer},
+        stream, system,
+        task::{Call, Process, wait_until},
+    };
+}
+
+pub const PAGE: usize = 4096;
+pub const MIB: usize = 1 << 20;
+/// A new pipe's.
+pub const CAPACITY: usize = 16 * PAGE;
+/// A write that fits, and is over the threshold of direct writes.
+pub const LENDABLE: usize = 8 * PAGE;
+/// A write that does not fit.
+pub const LARGE: usize = 4 * CAPACITY;

@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The module as an administrator sees it: parameters, loading and unloading.
+
+use std::{ffi::CString, fmt::Display, fs, os::fd::AsFd, path::Path};
+
+use nix::{
+    errno::Errno,
+    kmod::{DeleteModuleFlags, ModuleInitFlags, delete_module, finit_module},
+};
+
+use crate::{counters::counters, system};
+
+const PARAMETERS: &str = "/sys/module/bsdpipe/parameters";
+/// Where the test VM has the module.
+const IMAGE: &str = "/run/exchange/bsdpipe.ko";
+
+pub fn get(name: &str) -> String {
+    let text = fs::read_to_string(format!("{PARAMETERS}/{name}"));
+    text.expect("this needs root and the module, as in `make test`")
+        .trim_end()
+        .to_owned()
+}
+
+pub fn try_set(name: &str, value: impl Display) -> nix::Result<()> {
+    fs::write(format!("{PARAMETERS}/{name}"), format!("{value}\n")).map_err(system::errno)
+}
+
+#[track_caller]
+pub fn set(name: &str, value: impl Display) {
+    assert_eq!(try_set(name, &value), Ok(()), "setting {name} to {value}");
+}
+
+/// Makes every blocking write from `mindirect` up a loan, which stays open for as long as a test needs.
+pub fn hold_loans() {
+    set("direct", "always");
+    set("loan_ms", 10_000);
+}
+
+pub fn is_loaded() -> bool {
+    Path::new(PARAMETERS).exists()
+}
+
+pub fn load(arguments: &str) -> nix::Result<()> {
+    finit_module(
+        fs::File::open(IMAGE).unwrap(),
+        &CString::new(arguments).unwrap(),
+        ModuleInitFlags::empty(),
+    )
+}
+
+pub fn unload() -> nix::Result<()> {
+    delete_module(c"bsdpipe", DeleteModuleFlags::O_NONBLOCK)
+}
+
+/// What [`unload`] gives while the module is in use.
+pub const IN_USE: Errno = Errno::EWOULDBLOCK;
+
+/// How many references hold the module.
+pub fn users() -> usize {
+    fs::read_to_string("/sys/module/bsdpipe/refcnt").map_or(0, |text| text.trim().parse().unwrap())
+}
+
+/// The value of every parameter.
+pub struct Parameters(Vec<(&'static str, String)>);
+
+impl Parameters {
+    pub const WRITABLE: [&str; 8] = [
+        "mindirect",
+        "direct",
+        "timestamps",
+        "spin_ns",
+        "max_size",
+        "loan_ms",
+        "max_user_size",
+        "max_user_pinned",
+    ];
+
+    pub fn save() -> Self {
+        Self(
+            Self::WRITABLE
+                .into_iter()
+                .chain(["nodes"])
+                .map(|name| (name, get(name)))
+                .collect(),
+        )
+    }
+
+    /// Loads the module afresh if it is gone or has other nodes.
+    pub fn restore(&self) {
+        for (name, value) in self.0.iter().rev() {
+            if is_loaded() && get(name) == *value {
+                continue;
+            }
+            if Self::WRITABLE.contains(name) {
+                set(name, value);
+            } else {
+                assert!(
+                    !is_loaded() || unload().is_ok(),
+                    "the module cannot be unloaded"
+                );
+                load(&format!("{name}={value}")).unwrap();
+            }
+        }
+    }
+}
+
+/// The path that the bytes of a large, blocking write take.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Route {
+    Ring,
+    Direct,
+}
+
+impl Route {
+    pub const ALL: [Self; 2] = [Self::Ring, Self::Direct];
+
+    pub fn select(self) {
+        match self {
+            Self::Ring => set("mindirect", 0),
+            Self::Direct => hold_loans(),
+        }
+    }
+
+    /// Checks by the counters that `total` bytes were delivered: all through the ring, or most directly.
+    #[track_caller]
+    pub fn prove(self, end: impl AsFd, total: usize) {
+        let seen = counters(end);
+        assert_eq!(seen.ring_bytes + seen.direct_bytes, total, "{seen:?}");
+        match self {
+            Self::Ring => assert_eq!((seen.direct_bytes, seen.loans), (0, 0), "{seen:?}"),
+            Self::Direct => assert!(seen.direct_bytes > seen.ring_bytes, "{seen:?}"),
+        }
+    }
+}

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The guest around the module: mounts, users, processors and the kernel's statistics.
+
+use std::{env, fs, io, path::Path, time::Duration};
+
+use nix::{
+    errno::Errno,
+    mount::{MsFlags, mount},
+    sched::{CloneFlags, CpuSet, sched_setaffinity, unshare},
+    sys::statfs::statfs,
+    unistd::{Gid, Pid, Uid, setgid, setuid},
+};
+
+/// Two users with no privilege.
+pub const USER: u32 = 1001;
+pub const OTHER_USER: u32 = 1002;
+
+pub fn errno(error: io::Error) -> Errno {
+    Errno::try_from(error).unwrap()
+}
+
+pub fn has_fault_injection() -> bool {
+    Path::new("/proc/self/fail-nth").exists()
+}
+
+/// A time limit, made longer where the runner says that the kernel is slow.
+pub fn scaled(limit: Duration) -> Duration {
+    limit
+        * env::var("BSDPIPE_TEST_SLOWDOWN")
+            .ok()
+            .and_then(|text| text.parse().ok())
+            .unwrap_or(1)
+}
+
+/// From now on this process's mounts are its own, and end with it.
+pub fn enter_private_mounts() {
+    unshare(CloneFlags::CLONE_NEWNS).unwrap();
+    mount(
+        None::<&str>,
+        "/",
+        None::<&str>,
+        MsFlags::MS_REC | MsFlags::MS_PRIVATE,
+        None::<&str>,
+    )
+    .unwrap();
+}
+
+pub fn mount_fifos(folder: &str) -> nix::Result<()> {
+    mount(
+        Some("none"),
+        folder,
+        Some("bsdpipe"),
+        MsFlags::empty(),
+        None::<&str>,
+    )
+}
+
+/// A mount of named FIFOs, made on first use.
+pub fn fifo_folder() -> &'static str {
+    const FOLDER: &str = "/mnt";
+    if statfs(FOLDER).unwrap().filesystem_type().0 != abi::BSDPIPE_FS_MAGIC.into() {
+        mount_fifos(FOLDER).unwrap();
+    }
+    FOLDER
+}
+
+/// Gives up root for a user and the group of the same number.
+pub fn become_user(id: u32) {
+    setgid(Gid::from_raw(id)).unwrap();
+    setuid(Uid::from_raw(id)).unwrap();
+    // The change of user has closed /proc/self to the process itself.
+    nix::sys::prctl::set_dumpable(true).unwrap();
+}
+
+/// Keeps this thread, and those that it starts, on one processor.
+pub fn run_on(cpu: usize) {
+    let mut set = CpuSet::new();
+    set.set(cpu).unwrap();
+    sched_setaffinity(Pid::from_raw(0), &set).expect("this test needs two processors");
+}
+
+/// The number that follows `key` in a file of one statistic a line.
+pub fn statistic(text: &str, key: &str) -> usize {
+    let number = text.lines().find_map(|line| {
+        line.strip_prefix(key)?
+            .strip_prefix(' ')?
+            .trim()
+            .parse()
+            .ok()
+    });
+    number.unwrap_or_else(|| panic!("no statistic is named {key}"))
+}
+
+/// How many pages are pinned in the whole guest.
+pub fn pinned_pages() -> usize {
+    // Each processor keeps its latest counts to itself until it is asked.
+    fs::write("/proc/sys/vm/stat_refresh", "1").unwrap();
+    let text = fs::read_to_string("/proc/vmstat").unwrap();
+    statistic(&text, "nr_foll_pin_acquired")
+        .saturating_sub(statistic(&text, "nr_foll_pin_released"))
+}
