@@ -21,11 +21,16 @@ run: ## Boot the test VM, move checked data on both paths, and print the speed b
 test: ## Run every test
 test-debug: ## Run the VM's tests under KASAN, lockdep and kmemleak
 vm: ## Run CMD='...' in the test VM, or give a shell. [SHARE=DIR] [KERNEL=debug] [CPUS=n] [ICOUNT=1] [TIMEOUT=s]
-bench: ## Run the benchmark in the test VM. [ARGS='...']
+bench: ## Run the benchmark in the test VM, and leave its results and charts in build/bench. [ARGS='...']
+bench: export BSDPIPE_SHARE := build/bench
+bench: | build/bench
 lint: ## Check formatting and run the linters
 format: ## Format the Rust source
 run test test-debug vm bench lint format:
 	@$(inside) $@
+
+build/bench:
+	@mkdir -p $@
 
 clean: ## Remove what was built in this checkout; the cache stays
 	rm -rf build bsdpipe.ko

@@ -37,6 +37,10 @@ run: module programs
 test: module programs
 	{ $(call each_part,test); CMD='userspace-tests/run $(ARGS)' vm/boot; } | vm/tally
 
+# The top Makefile shares build/bench. `show` and `compare` only read what is there.
+bench: module programs
+	CMD='cd /share && bsdpipe bench $(if $(filter show compare,$(firstword $(ARGS))),,--output .) $(ARGS)' vm/boot
+
 lint:
 	$(call each_part,lint)
 

@@ -16,12 +16,15 @@ enum Command {
     Run(run::Arguments),
     /// Print the path of the library that `run` preloads
     Library,
+    /// Measure bsdpipe beside Linux's pipe, FIFO and socket pair
+    Bench(Box<bsdpipe_bench::Arguments>),
 }
 
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(arguments) => Ok(run::run(&arguments)),
         Command::Library => run::print_library(),
+        Command::Bench(arguments) => bsdpipe_bench::run(&arguments),
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("bsdpipe: {error:#}");

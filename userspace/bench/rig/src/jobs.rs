@@ -1,0 +1,262 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The loops that workers run. Each does its set-up first, and then calls [`Meter::start`].
+
+use std::fs::File;
+use std::hint::black_box;
+use std::io::{self, ErrorKind, Read, Write};
+use std::mem::MaybeUninit;
+use std::os::fd::AsRawFd;
+use std::time::{Duration, Instant};
+use std::{ptr, thread};
+
+use anyhow::{Context, Result, ensure};
+use bsdpipe_sys::{BSDPIPE_SPLICE, bsdpipe_splice};
+use memmap2::MmapMut;
+use rustix::event::epoll;
+use rustix::fs::{MemfdFlags, OFlags, fcntl_setfl, memfd_create, sendfile};
+use rustix::pipe::{IoSliceRaw, SpliceFlags};
+
+use crate::crew::{Latency, Meter};
+use crate::pattern::Pattern;
+use crate::peer::{Channel, Peer};
+use crate::stats::percentile;
+
+/// The length of the file that [`send_file`] sends over and over.
+pub const FILE_SIZE: usize = 4 << 20;
+/// Percentiles are of this many round trips at most, the latest.
+const KEPT_TRIPS: usize = 1 << 16;
+
+/// Page-aligned memory that has been touched, so that no page fault is timed.
+pub fn buffer(size: usize) -> Result<MmapMut> {
+    let mut buffer = MmapMut::map_anon(size).context("cannot allocate a buffer")?;
+    buffer.fill(0x55);
+    Ok(buffer)
+}
+
+/// What one side of a stream does with each buffer.
+#[derive(Clone, Copy)]
+pub struct Side {
+    pub size: usize,
+    pub pattern: Pattern,
+    pub computes: bool,
+}
+
+impl Side {
+    fn produce(&mut self, buffer: &mut [u8]) {
+        self.pattern.stamp(buffer);
+        self.compute(buffer);
+    }
+
+    fn consume(&mut self, buffer: &[u8]) -> Result<()> {
+        self.compute(buffer);
+        self.pattern.check(buffer)
+    }
+
+    /// FNV-1a takes a few cycles a byte, as a checksum or a fast compressor does.
+    fn compute(&self, buffer: &[u8]) {
+        if self.computes {
+            let step = |hash: u64, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
+            black_box(buffer.iter().fold(0xcbf2_9ce4_8422_2325, step));
+        }
+    }
+}
+
+/// Writes until it is stopped, with a pause after each write if one is given.
+pub fn send(
+    meter: &mut Meter,
+    mut writer: File,
+    mut side: Side,
+    pause: Option<Duration>,
+) -> Result<()> {
+    let mut buffer = buffer(side.size)?;
+    meter.start();
+    while meter.is_running() {
+        side.produce(&mut buffer);
+        writer.write_all(&buffer).context("write")?;
+        meter.count(side.size);
+        if let Some(pause) = pause {
+            thread::sleep(pause);
+        }
+    }
+    Ok(())
+}
+
+/// The pipe may still refer to the buffer when it is stamped again, so the pattern must repeat with
+/// every write. A real program has no such luck.
+pub fn send_by_vmsplice(meter: &mut Meter, writer: File, mut side: Side) -> Result<()> {
+    let mut buffer = buffer(side.size)?;
+    meter.start();
+    while meter.is_running() {
+        side.produce(&mut buffer);
+        let mut rest = &buffer[..];
+        while !rest.is_empty() {
+            let segments = [IoSliceRaw::from_slice(rest)];
+            // SAFETY: `writer` is a writing end, so the kernel only reads the memory.
+            let sent = unsafe { rustix::pipe::vmsplice(&writer, &segments, SpliceFlags::empty()) };
+            rest = &rest[sent.context("vmsplice")?..];
+        }
+        meter.count(side.size);
+    }
+    Ok(())
+}
+
+/// How [`send_file`] sends.
+#[derive(Clone, Copy)]
+pub enum FileCall {
+    Sendfile,
+    Splice(Peer),
+}
+
+/// Sends a file from the page cache. The pattern must repeat every [`FILE_SIZE`] bytes.
+pub fn send_file(meter: &mut Meter, writer: File, mut side: Side, call: FileCall) -> Result<()> {
+    let mut file = File::from(memfd_create("bsdpipe-bench", MemfdFlags::CLOEXEC)?);
+    let mut piece = buffer(FILE_SIZE / 64)?;
+    for _ in 0..64 {
+        side.produce(&mut piece);
+        file.write_all(&piece)?;
+    }
+    let mut offset = 0;
+    meter.start();
+    while meter.is_running() {
+        let sent = match call {
+            FileCall::Sendfile => {
+                sendfile(&writer, &file, Some(&mut offset), side.size).context("sendfile")?
+            }
+            FileCall::Splice(peer) => splice(peer, &file, Some(&mut offset), &writer, side.size)?,
+        };
+        ensure!(
+            sent > 0,
+            "nothing was sent from offset {offset} of the file"
+        );
+        offset %= FILE_SIZE as u64;
+        meter.count(sent);
+    }
+    Ok(())
+}
+
+/// Splices from one pipe to the next, and never looks at the data.
+pub fn relay(meter: &mut Meter, peer: Peer, ends: Channel, size: usize) -> Result<()> {
+    meter.start();
+    loop {
+        match splice(peer, &ends.reader, None, &ends.writer, size)? {
+            0 => return Ok(()),
+            moved => meter.count(moved),
+        }
+    }
+}
+
+/// `splice(2)`, or for bsdpipe the ioctl that the launcher would turn it into.
+fn splice(
+    peer: Peer,
+    source: &File,
+    offset: Option<&mut u64>,
+    pipe: &File,
+    size: usize,
+) -> Result<usize> {
+    if !peer.is_bsdpipe() {
+        return rustix::pipe::splice(source, offset, pipe, None, size, SpliceFlags::empty())
+            .context("splice");
+    }
+    let request = bsdpipe_splice {
+        fd_in: source.as_raw_fd(),
+        fd_out: pipe.as_raw_fd(),
+        off_in: offset.map_or(0, |offset| ptr::from_mut(offset) as u64),
+        len: size as u64,
+        ..Default::default()
+    };
+    // SAFETY: The ioctl reads `request` and updates the offset, if any; both outlive the call.
+    let moved = unsafe { libc::ioctl(pipe.as_raw_fd(), BSDPIPE_SPLICE as _, &request) };
+    usize::try_from(moved)
+        .map_err(|_| io::Error::last_os_error())
+        .context("BSDPIPE_SPLICE")
+}
+
+/// Reads to the end of the stream. With `polls` it reads as an event loop does: it never blocks in
+/// `read`, and waits for an edge from `epoll` once the stream is empty.
+pub fn receive(meter: &mut Meter, mut reader: File, mut side: Side, polls: bool) -> Result<()> {
+    let mut buffer = buffer(side.size)?;
+    let poller = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+    if polls {
+        fcntl_setfl(&reader, OFlags::NONBLOCK)?;
+        let edges = epoll::EventFlags::IN | epoll::EventFlags::ET;
+        epoll::add(&poller, &reader, epoll::EventData::new_u64(0), edges)?;
+    }
+    meter.start();
+    loop {
+        match reader.read(&mut buffer) {
+            Ok(0) => return Ok(()),
+            Ok(count) => {
+                side.consume(&buffer[..count])?;
+                meter.count(count);
+            }
+            Err(error) if polls && error.kind() == ErrorKind::WouldBlock => {
+                let wait = || epoll::wait(&poller, &mut [MaybeUninit::uninit()], None).map(drop);
+                rustix::io::retry_on_intr(wait).context("epoll_wait")?;
+            }
+            Err(error) => return Err(error).context("read"),
+        }
+    }
+}
+
+/// Sends a message and waits for it to come back, over and over.
+pub fn ask(meter: &mut Meter, mut ends: Channel, side: Side) -> Result<()> {
+    let (mut question, mut answer) = (buffer(side.size)?, buffer(side.size)?);
+    let (mut sent, mut received) = (side, side);
+    let mut trips_ns = vec![u32::MAX; KEPT_TRIPS];
+    let mut trips = 0;
+    meter.start();
+    let mut began = Instant::now();
+    while meter.is_running() {
+        sent.produce(&mut question);
+        ends.writer.write_all(&question).context("write")?;
+        ends.reader.read_exact(&mut answer).context("read")?;
+        received.consume(&answer)?;
+        let now = Instant::now();
+        trips_ns[trips % KEPT_TRIPS] = (now - began).as_nanos().try_into().unwrap_or(u32::MAX);
+        trips += usize::from(meter.is_timing());
+        began = now;
+        meter.count(side.size);
+    }
+    trips_ns.truncate(trips);
+    let mut within =
+        |percent| percentile(&mut trips_ns, percent).context("no round trip was timed");
+    meter.report(Latency {
+        median_ns: within(50)?.into(),
+        p99_ns: within(99)?.into(),
+    });
+    Ok(())
+}
+
+/// Sends back each whole message.
+pub fn answer(meter: &mut Meter, mut ends: Channel, mut side: Side) -> Result<()> {
+    let mut message = buffer(side.size)?;
+    meter.start();
+    loop {
+        match ends.reader.read_exact(&mut message) {
+            Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(()),
+            outcome => outcome.context("read")?,
+        }
+        side.consume(&message)?;
+        ends.writer.write_all(&message).context("write")?;
+        meter.count(side.size);
+    }
+}
+
+/// Writes a byte and reads it back. The loop takes the same instructions for every peer.
+pub fn write_and_read(meter: &mut Meter, peer: Peer, mut ends: Channel) -> Result<()> {
+    let (mut sent, mut received, mut difference) = ([0u8], [0u8], 0);
+    meter.start();
+    while meter.is_running() {
+        sent[0] = sent[0].wrapping_add(1);
+        ends.writer.write_all(&sent).context("write")?;
+        ends.reader.read_exact(&mut received).context("read")?;
+        difference |= sent[0] ^ received[0];
+        meter.count(1);
+    }
+    ensure!(
+        difference == 0 || peer == Peer::NullZero,
+        "a wrong byte was read"
+    );
+    Ok(())
+}

@@ -1,0 +1,46 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What the machine does with no pipe in the way.
+
+use std::hint::black_box;
+use std::time::Duration;
+
+use anyhow::Result;
+
+use crate::crew::{Crew, Meter, Role, Worker};
+use crate::jobs::buffer;
+use crate::{Layout, Sample};
+
+/// Copies `size` bytes between the same two buffers, over and over.
+pub fn memcpy(size: usize, layout: Layout, time: Duration) -> Result<Sample> {
+    alone(layout, time, move |meter| {
+        let (source, mut target) = (buffer(size)?, buffer(size)?);
+        meter.start();
+        while meter.is_running() {
+            black_box(&mut target).copy_from_slice(black_box(&source));
+            meter.count(size);
+        }
+        Ok(())
+    })
+}
+
+/// Makes a system call that does next to nothing. Each call counts as one byte.
+pub fn null_call(layout: Layout, time: Duration) -> Result<Sample> {
+    alone(layout, time, |meter| {
+        meter.start();
+        while meter.is_running() {
+            black_box(rustix::process::getppid());
+            meter.count(1);
+        }
+        Ok(())
+    })
+}
+
+fn alone(
+    layout: Layout,
+    time: Duration,
+    job: impl FnOnce(&mut Meter) -> Result<()> + 'static,
+) -> Result<Sample> {
+    let workers = vec![Worker::new(Role::Receiver, layout.readers, job)];
+    Ok(Crew::warm_up(workers, time)?.measure(time)?.into())
+}

@@ -1,0 +1,317 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The kinds of traffic, and how one round of each is put together and proved.
+
+use std::fs::File;
+use std::time::Duration;
+
+use anyhow::{Result, ensure};
+use bsdpipe::Counters;
+
+use crate::crew::{Crew, Latency, Outcome, Role, Worker};
+use crate::jobs::{self, FileCall, Side};
+use crate::pattern::Pattern;
+use crate::peer::{Channel, Peer};
+use crate::placement::Layout;
+
+const WRITERS: usize = 4;
+const CROWD: usize = 16;
+const READ_SIZE_FACTOR: usize = 16;
+const TRICKLE_PAUSE: Duration = Duration::from_millis(1);
+
+/// Who sends and who receives, and with which calls.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Shape {
+    /// One writer and one reader, with buffers of the same size.
+    Stream,
+    /// A stream where both sides also hash every byte.
+    Computing,
+    /// A stream read in sixteenths of a write.
+    ShortReads,
+    /// A stream read into a buffer of sixteen writes.
+    LongReads,
+    /// A stream whose reader waits in `epoll`.
+    Epoll,
+    /// Four writers and one reader.
+    ManyWriters,
+    /// Sixteen streams at once.
+    Crowd,
+    /// A stream with a millisecond's sleep after each write.
+    Trickle,
+    /// A file sent in by `sendfile`.
+    Sendfile,
+    /// A file sent in by `splice`.
+    Splice,
+    /// A stream through a third process that only splices. It runs beside the writer.
+    Relay,
+    /// A message and its echo, through two channels.
+    RoundTrip,
+    /// A write of one byte and its read, in one process.
+    Call,
+}
+
+impl Shape {
+    /// How many channels are open at once.
+    pub fn channels(self) -> usize {
+        match self {
+            Self::Crowd => CROWD,
+            _ => self.hops(),
+        }
+    }
+
+    /// Whether `peer` can carry this traffic.
+    pub fn suits(self, peer: Peer) -> bool {
+        match peer {
+            Peer::NullZero => self == Self::Call,
+            Peer::Socket => !matches!(self, Self::Splice | Self::Relay),
+            Peer::Vmsplice => !matches!(
+                self,
+                Self::Trickle | Self::Sendfile | Self::Splice | Self::RoundTrip | Self::Call
+            ),
+            _ => true,
+        }
+    }
+
+    /// The largest size that makes sense, where there is one.
+    pub fn max_size(self) -> Option<usize> {
+        match self {
+            // Larger writes may interleave, and then cannot be checked.
+            Self::ManyWriters => Some(libc::PIPE_BUF),
+            Self::Call => Some(1),
+            _ => None,
+        }
+    }
+
+    /// How many channels each byte passes through.
+    fn hops(self) -> usize {
+        match self {
+            Self::Relay | Self::RoundTrip => 2,
+            _ => 1,
+        }
+    }
+}
+
+/// Traffic of one shape and size.
+#[derive(Clone, Copy, Debug)]
+pub struct Load {
+    /// What the workers do.
+    pub shape: Shape,
+    /// Bytes in each write.
+    pub size: usize,
+}
+
+/// What one round measured.
+#[derive(Clone, Copy, Debug)]
+pub struct Sample {
+    /// Bytes received. A round trip's count once.
+    pub bytes_per_second: f64,
+    /// The run time of all workers together, in user space and in the kernel.
+    pub cpu_ns_per_byte: f64,
+    /// Present for round trips.
+    pub latency: Option<Latency>,
+    /// Present for bsdpipe.
+    pub traffic: Option<Traffic>,
+}
+
+/// What bsdpipe's counters say about the part of a round after its warm-up.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct Traffic {
+    /// Bytes delivered by either path.
+    pub bytes: u64,
+    /// Bytes delivered straight from a writer's pages.
+    pub direct_bytes: u64,
+    /// The part of `direct_bytes` that reader and writer copied together.
+    pub shared_bytes: u64,
+    /// Loans that were called back into the ring.
+    pub recalls: u64,
+    /// Times that either side spun.
+    pub spins: u64,
+    /// Times that either side slept.
+    pub sleeps: u64,
+}
+
+impl Traffic {
+    /// The share of the bytes that went direct, from 0 to 1.
+    pub fn direct_share(&self) -> f64 {
+        self.direct_bytes as f64 / self.bytes.max(1) as f64
+    }
+
+    fn between(before: &[Counters], after: &[Counters]) -> Self {
+        let growth = |counter: fn(&Counters) -> u64| {
+            after.iter().map(counter).sum::<u64>() - before.iter().map(counter).sum::<u64>()
+        };
+        Self {
+            bytes: growth(Counters::delivered_bytes),
+            direct_bytes: growth(|counters| counters.direct_bytes),
+            shared_bytes: growth(|counters| counters.shared_bytes),
+            recalls: growth(|counters| counters.recalls),
+            spins: growth(|counters| counters.spins),
+            sleeps: growth(|counters| counters.sleeps),
+        }
+    }
+}
+
+impl From<Outcome> for Sample {
+    fn from(outcome: Outcome) -> Self {
+        Self {
+            bytes_per_second: outcome.bytes_per_second,
+            cpu_ns_per_byte: outcome.cpu_ns_per_byte,
+            latency: outcome.latency,
+            traffic: None,
+        }
+    }
+}
+
+impl Load {
+    /// Runs one round on new channels and new workers: a warm-up, and then `time`.
+    ///
+    /// # Errors
+    ///
+    /// If any data is wrong or missing, or bsdpipe's counters do not account for every byte.
+    pub fn measure(self, peer: Peer, layout: Layout, time: Duration) -> Result<Sample> {
+        let fits = (1..=self.shape.max_size().unwrap_or(usize::MAX)).contains(&self.size);
+        ensure!(
+            fits && self.shape.suits(peer),
+            "{peer:?} cannot carry {self:?}"
+        );
+        // Copies of the reading ends, to read the counters through after the workers are gone.
+        let mut witnesses = Vec::new();
+        let mut open = || {
+            let channel = peer.open(witnesses.len())?;
+            if peer.is_bsdpipe() {
+                witnesses.push(channel.reader.try_clone()?);
+            }
+            Ok(channel)
+        };
+        let workers = Team {
+            load: self,
+            peer,
+            layout,
+        }
+        .workers(&mut open)?;
+        let counters = || {
+            witnesses
+                .iter()
+                .map(Counters::of)
+                .collect::<Result<Vec<_>, _>>()
+        };
+
+        let crew = Crew::warm_up(workers, time)?;
+        let before = counters()?;
+        let outcome = crew.measure(time)?;
+        if !peer.is_bsdpipe() {
+            return Ok(outcome.into());
+        }
+        let after = counters()?;
+        let counted = Traffic::between(&[], &after).bytes;
+        let moved = outcome.total_bytes * self.shape.hops() as u64;
+        ensure!(
+            counted == moved,
+            "{moved} bytes moved, but bsdpipe counted {counted}"
+        );
+        Ok(Sample {
+            traffic: Some(Traffic::between(&before, &after)),
+            ..outcome.into()
+        })
+    }
+}
+
+/// Makes the workers of one round.
+#[derive(Clone, Copy)]
+struct Team {
+    load: Load,
+    peer: Peer,
+    layout: Layout,
+}
+
+impl Team {
+    fn workers(self, open: &mut dyn FnMut() -> Result<Channel>) -> Result<Vec<Worker>> {
+        let Self { load, peer, layout } = self;
+        let side = self.side(load.size);
+        let mut workers = Vec::new();
+        match load.shape {
+            Shape::Call => {
+                let ends = open()?;
+                workers.push(Worker::new(Role::Receiver, layout.readers, move |meter| {
+                    jobs::write_and_read(meter, peer, ends)
+                }));
+            }
+            Shape::RoundTrip => {
+                let (asker, echo) = cross(open()?, open()?);
+                workers.push(Worker::new(Role::Receiver, layout.writers, move |meter| {
+                    jobs::ask(meter, asker, side)
+                }));
+                workers.push(Worker::new(Role::Sender, layout.readers, move |meter| {
+                    jobs::answer(meter, echo, side)
+                }));
+            }
+            Shape::Relay => {
+                let (outer, inner) = cross(open()?, open()?);
+                workers.extend([self.sender(outer.writer), self.receiver(outer.reader)]);
+                workers.push(Worker::new(Role::Relay, layout.writers, move |meter| {
+                    jobs::relay(meter, peer, inner, load.size)
+                }));
+            }
+            Shape::ManyWriters => {
+                let Channel { reader, writer } = open()?;
+                for _ in 0..WRITERS {
+                    workers.push(self.sender(writer.try_clone()?));
+                }
+                workers.push(self.receiver(reader));
+            }
+            shape => {
+                for _ in 0..shape.channels() {
+                    let Channel { reader, writer } = open()?;
+                    workers.extend([self.sender(writer), self.receiver(reader)]);
+                }
+            }
+        }
+        Ok(workers)
+    }
+
+    fn sender(self, writer: File) -> Worker {
+        let side = self.side(self.load.size);
+        Worker::new(Role::Sender, self.layout.writers, move |meter| {
+            match self.load.shape {
+                _ if self.peer == Peer::Vmsplice => jobs::send_by_vmsplice(meter, writer, side),
+                Shape::Sendfile => jobs::send_file(meter, writer, side, FileCall::Sendfile),
+                Shape::Splice => jobs::send_file(meter, writer, side, FileCall::Splice(self.peer)),
+                Shape::Trickle => jobs::send(meter, writer, side, Some(TRICKLE_PAUSE)),
+                _ => jobs::send(meter, writer, side, None),
+            }
+        })
+    }
+
+    fn receiver(self, reader: File) -> Worker {
+        let Load { shape, size } = self.load;
+        let side = self.side(match shape {
+            Shape::ShortReads => size.div_ceil(READ_SIZE_FACTOR),
+            Shape::LongReads => size * READ_SIZE_FACTOR,
+            _ => size,
+        });
+        Worker::new(Role::Receiver, self.layout.readers, move |meter| {
+            jobs::receive(meter, reader, side, shape == Shape::Epoll)
+        })
+    }
+
+    fn side(self, buffer_size: usize) -> Side {
+        let Load { shape, size } = self.load;
+        let endless = Pattern::new(size);
+        let pattern = match (shape, self.peer) {
+            (Shape::Sendfile | Shape::Splice, _) => endless.repeating(jobs::FILE_SIZE),
+            (Shape::ManyWriters, _) | (_, Peer::Vmsplice) => endless.repeating(size),
+            _ => endless,
+        };
+        Side {
+            size: buffer_size,
+            pattern,
+            computes: shape == Shape::Computing,
+        }
+    }
+}
+
+/// Swaps the reading ends, so that each result reads what the other writes.
+fn cross(mut first: Channel, mut second: Channel) -> (Channel, Channel) {
+    std::mem::swap(&mut first.reader, &mut second.reader);
+    (first, second)
+}

@@ -1,0 +1,146 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The byte streams that are measured.
+
+use std::fs::File;
+use std::os::fd::{AsFd, OwnedFd};
+use std::os::unix::net::UnixStream;
+
+use anyhow::{Context, Result, ensure};
+use bsdpipe::Counters;
+use rustix::fs::{CWD, Mode, OFlags, fcntl_setfl, mkfifoat, openat};
+use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
+use rustix::pipe::{PipeFlags, fcntl_setpipe_size, pipe_with};
+
+/// A way to move bytes from one process to another.
+#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+pub enum Peer {
+    /// An anonymous bsdpipe.
+    BsdPair,
+    /// A named FIFO on a bsdpipe file system.
+    BsdFifo,
+    /// `/dev/bsdpipe0` and its siblings.
+    BsdDevice,
+    /// Linux's default pipe.
+    Pipe,
+    /// Linux's pipe, enlarged to 1 MiB.
+    LargePipe,
+    /// Linux's named FIFO.
+    Fifo,
+    /// A pair of Unix stream sockets.
+    Socket,
+    /// Linux's default pipe, written with `vmsplice`.
+    Vmsplice,
+    /// Writes to `/dev/null` and reads from `/dev/zero`: the calls alone.
+    NullZero,
+}
+
+/// The two ends of an open [`Peer`].
+pub(crate) struct Channel {
+    pub reader: File,
+    pub writer: File,
+}
+
+impl Peer {
+    /// Its name in options and results files.
+    pub fn name(self) -> &'static str {
+        match self {
+            Self::BsdPair => "bsdpipe",
+            Self::BsdFifo => "bsdpipe-fifo",
+            Self::BsdDevice => "bsdpipe-device",
+            Self::Pipe => "pipe",
+            Self::LargePipe => "pipe-1m",
+            Self::Fifo => "fifo",
+            Self::Socket => "socket",
+            Self::Vmsplice => "vmsplice",
+            Self::NullZero => "null-zero",
+        }
+    }
+
+    /// Whether this is one of the ways into bsdpipe.
+    pub fn is_bsdpipe(self) -> bool {
+        matches!(self, Self::BsdPair | Self::BsdFifo | Self::BsdDevice)
+    }
+
+    /// Fails, with the cause and the cure, if this process cannot use the peer.
+    pub fn check(self) -> Result<()> {
+        self.open(0).map(drop)
+    }
+
+    /// Opens a channel. `number` tells apart those that are open at once.
+    pub(crate) fn open(self, number: usize) -> Result<Channel> {
+        match self {
+            Self::BsdPair => Ok(Channel::new(bsdpipe::pipe()?)),
+            Self::BsdFifo => Channel::fifo_in(mount_bsdpipe()?),
+            Self::BsdDevice => Channel::device(number),
+            Self::Pipe | Self::Vmsplice => Ok(Channel::new(pipe_with(PipeFlags::CLOEXEC)?)),
+            Self::LargePipe => {
+                let channel = Self::Pipe.open(number)?;
+                fcntl_setpipe_size(&channel.writer, 1 << 20)
+                    .context("cannot enlarge Linux's pipe to 1 MiB; raise fs.pipe-max-size")?;
+                Ok(channel)
+            }
+            Self::Fifo => {
+                let folder = tempfile::tempdir().context("cannot make a FIFO; set TMPDIR")?;
+                Channel::fifo_in(File::open(folder.path())?)
+            }
+            Self::Socket => Ok(Channel::new(UnixStream::pair()?)),
+            Self::NullZero => Ok(Channel {
+                reader: File::open("/dev/zero")?,
+                writer: File::options().write(true).open("/dev/null")?,
+            }),
+        }
+    }
+}
+
+impl Channel {
+    fn new((reader, writer): (impl Into<OwnedFd>, impl Into<OwnedFd>)) -> Self {
+        Self {
+            reader: reader.into().into(),
+            writer: writer.into().into(),
+        }
+    }
+
+    fn fifo_in(folder: impl AsFd) -> Result<Self> {
+        mkfifoat(&folder, "fifo", Mode::RUSR | Mode::WUSR).context("cannot make a FIFO")?;
+        Self::named(&folder, "fifo").context("cannot open a FIFO")
+    }
+
+    fn device(number: usize) -> Result<Self> {
+        let path = format!("/dev/bsdpipe{number}");
+        let channel = Self::named(CWD, &path)
+            .with_context(|| format!("cannot open {path}, which is root's by default"))?;
+        let Counters {
+            readers,
+            writers,
+            queued,
+            ..
+        } = Counters::of(&channel.reader)?;
+        ensure!(
+            (readers, writers, queued) == (1, 1, 0),
+            "{path} is in use; close it first"
+        );
+        Ok(channel)
+    }
+
+    fn named(folder: impl AsFd, path: &str) -> rustix::io::Result<Self> {
+        let open = |flags| openat(&folder, path, flags | OFlags::CLOEXEC, Mode::empty());
+        let reader = open(OFlags::RDONLY | OFlags::NONBLOCK)?;
+        let writer = open(OFlags::WRONLY)?;
+        fcntl_setfl(&reader, OFlags::empty())?;
+        Ok(Self::new((reader, writer)))
+    }
+}
+
+/// The mount is attached nowhere, so it goes away with the last descriptor that uses it.
+fn mount_bsdpipe() -> Result<OwnedFd> {
+    let mount = fsopen("bsdpipe", FsOpenFlags::FSOPEN_CLOEXEC).and_then(|context| {
+        fsconfig_create(&context)?;
+        fsmount(
+            &context,
+            FsMountFlags::FSMOUNT_CLOEXEC,
+            MountAttrFlags::empty(),
+        )
+    });
+    mount.context("cannot mount a bsdpipe file system for named FIFOs, which takes root")
+}

@@ -1,0 +1,153 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a run records about where it ran.
+
+use std::collections::BTreeMap;
+use std::fs;
+
+use anyhow::{Context, Result};
+use bsdpipe_rig::Cpus;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
+pub struct Machine {
+    pub emulated: bool,
+    /// `hardware`, `virtual`, `kvm`, `emulated`, `icount` or `unknown`.
+    pub environment: String,
+    pub kernel: String,
+    pub cpu: String,
+    pub cpu_count: usize,
+    #[serde(default)]
+    pub pinned_cpus: Vec<usize>,
+    /// Other things that move the figures.
+    #[serde(default)]
+    pub settings: BTreeMap<String, String>,
+}
+
+const SETTINGS: [(&str, &str); 5] = [
+    (
+        "clocksource",
+        "/sys/devices/system/clocksource/clocksource0/current_clocksource",
+    ),
+    (
+        "governor",
+        "/sys/devices/system/cpu/cpu0/cpufreq/scaling_governor",
+    ),
+    (
+        "meltdown",
+        "/sys/devices/system/cpu/vulnerabilities/meltdown",
+    ),
+    (
+        "spectre_v2",
+        "/sys/devices/system/cpu/vulnerabilities/spectre_v2",
+    ),
+    (
+        "transparent_hugepage",
+        "/sys/kernel/mm/transparent_hugepage/enabled",
+    ),
+];
+
+impl Machine {
+    pub fn this(cpus: &Cpus) -> Self {
+        let cpuinfo = read("/proc/cpuinfo").unwrap_or_default();
+        let cmdline = read("/proc/cmdline").unwrap_or_default();
+        let environment = environment(&cmdline, &cpuinfo);
+        let setting = |&(name, path): &(&str, &str)| Some((name.to_owned(), read(path)?));
+        Self {
+            emulated: matches!(environment, "emulated" | "icount"),
+            environment: environment.to_owned(),
+            kernel: read("/proc/sys/kernel/osrelease").unwrap_or_default(),
+            cpu: field(&cpuinfo, "model name")
+                .unwrap_or(std::env::consts::ARCH)
+                .to_owned(),
+            cpu_count: cpus.count(),
+            pinned_cpus: cpus.pinned().to_vec(),
+            settings: SETTINGS.iter().filter_map(setting).collect(),
+        }
+    }
+
+    /// Whether the guest's nanoseconds are instructions.
+    pub fn counts_instructions(&self) -> bool {
+        self.environment == "icount"
+    }
+
+    /// A few words on how far to trust the figures.
+    pub fn nature(&self) -> &'static str {
+        match self.environment.as_str() {
+            "icount" => "emulated, counting an instruction as a nanosecond",
+            _ if self.emulated => "emulated",
+            "hardware" => "on hardware",
+            "kvm" | "virtual" => "in a virtual machine, not emulated",
+            _ => "not known to be emulated",
+        }
+    }
+
+    pub fn describe(&self) -> String {
+        format!(
+            "Linux {}, {} x {}, {}",
+            self.kernel,
+            self.cpu_count,
+            self.cpu,
+            self.nature()
+        )
+    }
+}
+
+/// Every parameter of the loaded module, those of a later module included.
+pub fn module_parameters() -> Result<BTreeMap<String, String>> {
+    let entries = fs::read_dir("/sys/module/bsdpipe/parameters")
+        .context("cannot list the module's parameters")?;
+    let parameter = |entry: fs::DirEntry| {
+        Some((
+            entry.file_name().into_string().ok()?,
+            read(entry.path().to_str()?)?,
+        ))
+    };
+    Ok(entries.flatten().filter_map(parameter).collect())
+}
+
+fn environment<'a>(cmdline: &'a str, cpuinfo: &str) -> &'a str {
+    let declared = cmdline
+        .split(' ')
+        .find_map(|word| word.strip_prefix("bsdpipe_vm="));
+    let is_qemu_tcg = field(cpuinfo, "model name").is_some_and(|model| model.contains("QEMU TCG"));
+    match (declared, field(cpuinfo, "flags")) {
+        (Some(declared), _) => declared,
+        _ if is_qemu_tcg => "emulated",
+        (_, Some(flags)) if flags.split(' ').any(|flag| flag == "hypervisor") => "virtual",
+        (_, Some(_)) => "hardware",
+        (_, None) => "unknown",
+    }
+}
+
+fn field<'a>(cpuinfo: &'a str, name: &str) -> Option<&'a str> {
+    let mut fields = cpuinfo.lines().filter_map(|line| line.split_once(':'));
+    fields
+        .find(|(key, _)| key.trim() == name)
+        .map(|(_, value)| value.trim())
+}
+
+fn read(path: &str) -> Option<String> {
+    Some(fs::read_to_string(path).ok()?.trim().to_owned())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_environment_is_recognised() {
+        let guest = "model name\t: Xeon\nflags\t\t: fpu hypervisor sse\n";
+        assert_eq!(environment("quiet bsdpipe_vm=icount ro", guest), "icount");
+        assert_eq!(environment("quiet", guest), "virtual");
+        assert_eq!(
+            environment("", &guest.replace("Xeon", "QEMU TCG CPU version 2.5+")),
+            "emulated"
+        );
+        assert_eq!(
+            environment("", &guest.replace("hypervisor", "")),
+            "hardware"
+        );
+        assert_eq!(environment("", "Features\t: fp asimd\n"), "unknown");
+    }
+}

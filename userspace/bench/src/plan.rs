@@ -1,0 +1,276 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Turns the options into a list of cells to measure.
+
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use bsdpipe::parameters::NODES;
+use bsdpipe_rig::{Cpus, Peer, Placement};
+use clap::ValueEnum;
+
+use crate::options::{PEERS, Selection};
+use crate::work::{Method, Work};
+
+/// Rounds, and the time of each. They keep a default run under five minutes in an emulator.
+const WITH_FLOOR: (usize, Duration) = (9, Duration::from_millis(80));
+const WITHOUT_FLOOR: (usize, Duration) = (6, Duration::from_millis(50));
+/// A round of the memory work takes seconds, and varies little.
+const MEMORY_ROUNDS: usize = 1;
+
+/// One cell to measure.
+#[derive(Debug)]
+pub struct Case {
+    pub work: Work,
+    pub size: Option<usize>,
+    pub placement: Option<Placement>,
+    pub floor: Option<f64>,
+    /// Empty for a limit.
+    pub peers: Vec<Peer>,
+    pub rounds: usize,
+    pub time: Duration,
+}
+
+#[derive(Debug, Default)]
+pub struct Plan {
+    pub cases: Vec<Case>,
+    /// What was left out, and why.
+    pub notes: Vec<String>,
+}
+
+impl Plan {
+    pub fn new(selection: &Selection) -> Result<Self> {
+        let works = match (&selection.work[..], &selection.size[..]) {
+            ([], []) => Work::value_variants(),
+            ([], _) => &[Work::Stream],
+            (works, _) => works,
+        };
+        let mut cases = Vec::new();
+        for work in distinct(works) {
+            let sizes = Some(work.sizes()).filter(|sizes| !sizes.is_empty());
+            for placement in chosen(&selection.placement, work.placements()) {
+                for size in chosen(&selection.size, sizes) {
+                    cases.push(Case::new(selection, work, size, placement)?);
+                }
+            }
+        }
+        cases.retain(|case| case.floor.is_some() || !selection.floors);
+        ensure!(
+            !cases.is_empty(),
+            "none of the chosen cells has a floor; leave out --floors"
+        );
+        Ok(Self {
+            cases,
+            notes: Vec::new(),
+        })
+    }
+
+    /// Leaves out what this machine cannot measure, with a note for each reason.
+    pub fn fit_to(&mut self, cpus: &Cpus) -> Result<()> {
+        let mut peers: Vec<Peer> = self
+            .cases
+            .iter()
+            .flat_map(|case| case.peers.clone())
+            .collect();
+        peers = distinct(&peers);
+        peers.iter().try_for_each(|peer| peer.check())?;
+        let devices = match peers.contains(&Peer::BsdDevice) {
+            true => NODES.get()? as usize,
+            false => 0,
+        };
+        for mut case in std::mem::take(&mut self.cases) {
+            let work = case.work.name();
+            if let Method::Load(shape) = case.work.method() {
+                let needed = shape.channels();
+                if needed > devices && case.peers.contains(&Peer::BsdDevice) {
+                    case.peers.retain(|&peer| peer != Peer::BsdDevice);
+                    self.note(format!("Left out: {work} on devices, which needs the module loaded with nodes={needed}."));
+                }
+            }
+            match case.obstacle(cpus) {
+                Some(reason) => self.note(format!("Left out: {reason}.")),
+                None => self.cases.push(case),
+            }
+        }
+        ensure!(
+            !self.cases.is_empty(),
+            "nothing can be measured. {}",
+            self.notes.join(" ")
+        );
+        Ok(())
+    }
+
+    fn note(&mut self, note: String) {
+        if !self.notes.contains(&note) {
+            self.notes.push(note);
+        }
+    }
+}
+
+impl Case {
+    fn new(
+        selection: &Selection,
+        work: Work,
+        size: Option<usize>,
+        placement: Option<Placement>,
+    ) -> Result<Self> {
+        if let (Method::Load(shape), Some(size)) = (work.method(), size) {
+            if let Some(max) = shape.max_size().filter(|&max| size > max) {
+                bail!(
+                    "{} cannot be checked with writes of {size} bytes; give a --size up to {max}",
+                    work.name()
+                );
+            }
+        }
+        let floor = size
+            .zip(placement)
+            .and_then(|(size, placement)| work.floor(size, placement));
+        let wants_all = selection.all_peers || floor.is_some() || work == Work::Call;
+        let others = match &selection.peers[..] {
+            [] if wants_all => &PEERS,
+            chosen => chosen,
+        };
+        let ways = selection.way.iter().map(|way| way.peer());
+        let peers = ways
+            .chain([Peer::Pipe])
+            .chain(others.iter().copied())
+            .chain([Peer::NullZero]);
+        let peers: Vec<Peer> = peers.filter(|&peer| work.suits(peer)).collect();
+        let (rounds, time) = if floor.is_some() {
+            WITH_FLOOR
+        } else {
+            WITHOUT_FLOOR
+        };
+        let rounds = if work == Work::Memory {
+            MEMORY_ROUNDS
+        } else {
+            rounds
+        };
+        Ok(Self {
+            work,
+            size,
+            placement,
+            floor,
+            peers: distinct(&peers),
+            rounds: selection.rounds.map_or(rounds, usize::from),
+            time: selection.time.unwrap_or(time),
+        })
+    }
+
+    fn obstacle(&self, cpus: &Cpus) -> Option<String> {
+        let work = self.work.name();
+        if self
+            .placement
+            .is_some_and(|placement| cpus.layout(placement).is_none())
+        {
+            return Some("two-CPU and unpinned cells, since there is only one CPU".to_owned());
+        }
+        if !self.peers.is_empty() && !self.peers.iter().any(|peer| peer.is_bsdpipe()) {
+            return Some(format!("{work}, which needs --way pair"));
+        }
+        match self.work.method() {
+            Method::Pipeline(pipeline) => pipeline
+                .missing_program()
+                .map(|program| format!("{work}, since {program} is not installed")),
+            _ => None,
+        }
+    }
+}
+
+/// The values along one axis of a work: those asked for, else its own; `None` if it lacks the axis.
+fn chosen<T: Copy + PartialEq>(asked: &[T], own: Option<&[T]>) -> Vec<Option<T>> {
+    match own {
+        None => vec![None],
+        Some(own) => {
+            let values = if asked.is_empty() { own } else { asked };
+            distinct(values).into_iter().map(Some).collect()
+        }
+    }
+}
+
+fn distinct<T: Copy + PartialEq>(values: &[T]) -> Vec<T> {
+    let firsts = values
+        .iter()
+        .enumerate()
+        .filter(|&(index, value)| !values[..index].contains(value));
+    firsts.map(|(_, &value)| value).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use clap::Parser;
+
+    use super::*;
+
+    #[derive(Parser)]
+    struct Command {
+        #[command(flatten)]
+        selection: Selection,
+    }
+
+    fn cases(options: &str) -> Result<Vec<Case>> {
+        let command =
+            Command::try_parse_from(["bench"].into_iter().chain(options.split_whitespace()))?;
+        Ok(Plan::new(&command.selection)?.cases)
+    }
+
+    #[test]
+    fn the_default_has_every_work() {
+        let cases = cases("").unwrap();
+        assert!(
+            Work::value_variants()
+                .iter()
+                .all(|&work| cases.iter().any(|case| case.work == work))
+        );
+    }
+
+    #[test]
+    fn cells_with_a_floor_get_every_rival_and_seven_rounds() {
+        let cases = cases("--floors").unwrap();
+        assert_eq!(cases.len(), 16);
+        for case in cases {
+            assert!(case.rounds >= 7);
+            assert_eq!(
+                case.peers[..5],
+                [
+                    Peer::BsdPair,
+                    Peer::Pipe,
+                    Peer::LargePipe,
+                    Peer::Fifo,
+                    Peer::Socket
+                ]
+            );
+        }
+    }
+
+    #[test]
+    fn filters_choose_one_cell() {
+        let cases = cases("-s 3K,3k -p one --peers socket --way device,fifo -r 2 -t 7ms").unwrap();
+        let [case] = &cases[..] else {
+            panic!("{cases:?}")
+        };
+        assert_eq!(
+            (case.work, case.size, case.placement),
+            (Work::Stream, Some(3072), Some(Placement::One))
+        );
+        assert_eq!(
+            case.peers,
+            [Peer::BsdDevice, Peer::BsdFifo, Peer::Pipe, Peer::Socket]
+        );
+        assert_eq!((case.rounds, case.time), (2, Duration::from_millis(7)));
+    }
+
+    #[test]
+    fn impossible_choices_name_the_cure() {
+        for (options, cure) in [
+            ("-w many-writers -s 8K", "--size up to 4096"),
+            ("-w epoll --floors", "leave out --floors"),
+            ("--cpus 1,1", "two different"),
+        ] {
+            assert!(
+                cases(options).unwrap_err().to_string().contains(cure),
+                "{options}"
+            );
+        }
+    }
+}
