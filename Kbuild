@@ -1,4 +1,27 @@
 # SPDX-License-Identifier: GPL-2.0
 
 obj-m := bsdpipe.o
-bsdpipe-y := src/bsdpipe.o
+bsdpipe-y := src/bsdpipe.o src/sys/glue.o
+
+ccflags-y := -I$(src)/include
+
+# The Rust side of src/sys/glue.h, and through it of the ABI. Other kernel types come from the kernel crate.
+glue_items := bsdpipe_.* BSDPIPE_.* add_to_pipe do_splice_direct fs_context_operations get_tree_nodev init_pseudo \
+	nosteal_pipe_buf_ops pipe_buffer pipe_lock pipe_unlock pseudo_fs_context single_task_running
+glue_opaque := fs_parameter pipe_buf_operations
+
+quiet_cmd_glue = BINDGEN $@
+      cmd_glue = $(BINDGEN) $< --output $@ --rust-target 1.82 --use-core --ctypes-prefix kernel::ffi \
+	--no-layout-tests --no-derive-debug --no-doc-comments --no-prepend-enum-name --no-recursive-allowlist \
+	$(foreach item,$(glue_items) $(glue_opaque),--allowlist-item '$(item)') \
+	$(addprefix --opaque-type ,$(glue_opaque)) \
+	-- -Wp,-MMD,$(depfile) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) $(ccflags-y) \
+	-include $(srctree)/include/linux/compiler_types.h $(filter -D% -std=%,$(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS)) \
+	-DMODULE -D__BINDGEN__ -fms-extensions -fno-builtin -w
+
+targets += glue.rs
+$(obj)/glue.rs: $(src)/src/sys/glue.h FORCE
+	$(call if_changed_dep,glue)
+
+$(obj)/src/bsdpipe.o: $(obj)/glue.rs
+$(obj)/src/bsdpipe.o: export BSDPIPE_GLUE := $(abspath $(obj)/glue.rs)

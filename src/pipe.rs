@@ -1,0 +1,229 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The pipe itself, whichever way it was opened.
+//!
+//! The stream is the ring's contents followed by at most one *loan*: pages of a waiting writer,
+//! from which the reader copies directly.
+//!
+//! ```text
+//!        tail                 head
+//!   ...---|#### the ring ######|#### the loan ####|
+//!   read                                           write
+//! ```
+//!
+//! Writers take turns through the producer's lock, and readers through the consumer's. The two
+//! sides share no lock, so they copy at the same time: each stores its own index with release
+//! ordering, and loads the other's with acquire ordering.
+//!
+//! # Lock order
+//!
+//! 1. A Linux pipe's mutex, in a splice.
+//! 2. The producer's lock. In a splice between two of ours, the destination's.
+//! 3. The consumer's lock. No task holds two.
+//! 4. The loan's lock.
+//! 5. The lock of the shared copy, or that of the packet list.
+//!
+//! The first three are held across page faults and other files' I/O, so ours are taken killably.
+//! Nothing under the rest waits for a user.
+
+mod loan;
+mod packets;
+mod read;
+mod share;
+mod status;
+mod storage;
+mod wait;
+mod write;
+
+pub(crate) use self::{read::Take, write::Mode};
+
+use self::{
+    loan::Lending,
+    packets::Packets,
+    storage::{Storage, Window},
+    wait::Party,
+};
+use crate::{
+    ring::{self, FIRST_POSITION, PIPE_BUF},
+    sys::{clock, full_barrier, Buffer, Hint, Owner, Word},
+};
+use kernel::{
+    new_mutex,
+    prelude::*,
+    sync::{Arc, Mutex},
+};
+
+/// The writers' cache line.
+#[pin_data]
+#[repr(align(64))]
+struct Producer {
+    #[pin]
+    storage: Mutex<Storage>,
+    /// The position after the ring's last byte. An open loan has the sole right to move it.
+    head: Word,
+    /// Set while a write has published some of its pieces, and is copying the next.
+    copying: Word,
+}
+
+/// The readers' cache line.
+#[pin_data]
+#[repr(align(64))]
+struct Consumer {
+    /// The same ring as the producer's. Changing it takes both locks.
+    #[pin]
+    ring: Mutex<Option<Arc<Buffer>>>,
+    /// The position of the ring's first byte.
+    tail: Word,
+    /// How much the last read asked for.
+    read_size: Hint,
+    /// Which task made the last large read.
+    task: Hint,
+}
+
+/// A pipe.
+#[pin_data]
+pub(crate) struct Pipe {
+    #[pin]
+    producer: Producer,
+    #[pin]
+    consumer: Consumer,
+    #[pin]
+    readers: Party,
+    #[pin]
+    writers: Party,
+    #[pin]
+    lending: Lending,
+    #[pin]
+    packets: Packets,
+    /// What the pipe promises to hold.
+    capacity: Word,
+    /// What it will hold at present: the capacity, or more once it has grown.
+    limit: Word,
+    /// The size of the ring, for those who hold no lock.
+    ring_size: Hint,
+    /// The tick in which it was last read or written.
+    last_use: Hint,
+    /// Whose allowance it draws on.
+    owner: Owner,
+    id: usize,
+}
+
+/// One of the two parts that an open file can play.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Role {
+    Reader,
+    Writer,
+}
+
+impl Pipe {
+    /// A pipe with no ring and no open files, charged to the current user.
+    pub(crate) fn new(id: usize) -> Result<impl PinInit<Self, Error>> {
+        let owner = Owner::current()?;
+        let (storage, size) = Storage::new(&owner)?;
+        Ok(try_pin_init!(Self {
+            producer <- pin_init!(Producer {
+                storage <- new_mutex!(storage, "bsdpipe::producer"),
+                head: Word::new(FIRST_POSITION),
+                copying: Word::new(0),
+            }),
+            consumer <- pin_init!(Consumer {
+                ring <- new_mutex!(None, "bsdpipe::consumer"),
+                tail: Word::new(FIRST_POSITION),
+                read_size: Hint::new(0),
+                task: Hint::new(0),
+            }),
+            readers <- Party::new(Role::Reader),
+            writers <- Party::new(Role::Writer),
+            lending <- Lending::new(),
+            packets <- Packets::new(),
+            capacity: Word::new(size),
+            limit: Word::new(size),
+            ring_size: Hint::new(0),
+            last_use: Hint::new(clock::tick()),
+            owner,
+            id,
+        }? Error))
+    }
+
+    fn party(&self, role: Role) -> &Party {
+        match role {
+            Role::Reader => &self.readers,
+            Role::Writer => &self.writers,
+        }
+    }
+
+    /// Whether any open file plays `role`. If no writer is left, all that they wrote is visible.
+    pub(crate) fn has(&self, role: Role) -> bool {
+        self.party(role).files.acquire() != 0
+    }
+
+    /// Counts a new file in `role`. The caller keeps this and [`Self::detach`] from overlapping.
+    pub(crate) fn attach(&self, role: Role) {
+        let files = &self.party(role).files;
+        files.release(files.get() + 1);
+    }
+
+    /// Counts off a file in `role`.
+    pub(crate) fn detach(&self, role: Role) {
+        let files = &self.party(role).files;
+        files.release(files.get() - 1);
+    }
+
+    /// Tells everyone who waits that one side has gone.
+    pub(crate) fn hang_up(&self) {
+        self.readers.wake_all();
+        self.writers.wake_all();
+        self.wake_lender();
+    }
+
+    /// The bytes in the ring, and those left in the loan.
+    ///
+    /// A recall adds to `head` before it closes the loan, and `tail` never passes `head`. So in
+    /// this order of loads a byte may be counted twice, but is never missed.
+    fn contents(&self) -> (usize, usize) {
+        let lent = self.lending.left();
+        let tail = self.consumer.tail.acquire();
+        (ring::distance(tail, self.producer.head.acquire()), lent)
+    }
+
+    /// Whether there is anything to read.
+    pub(crate) fn has_data(&self) -> bool {
+        self.contents() != (0, 0)
+    }
+
+    /// How much could be written now, if the ring held `queued` bytes and no loan were open.
+    fn room_beside(&self, queued: usize) -> usize {
+        if self.packets.fill(&self.capacity) {
+            return 0;
+        }
+        self.limit.get().saturating_sub(queued)
+    }
+
+    /// How much could be written now.
+    fn room(&self) -> usize {
+        let (queued, lent) = self.contents();
+        self.room_beside(queued + lent)
+    }
+
+    /// Whether a write of [`PIPE_BUF`] bytes would fit.
+    pub(crate) fn is_writable(&self) -> bool {
+        if self.room() >= PIPE_BUF {
+            return true;
+        }
+        // A poller is woken by the read that ends a spell of being full. Pairs with the barrier in
+        // `announce_room`: either that read sees the `head` that filled the pipe for us, or this
+        // second look sees that read.
+        full_barrier();
+        self.room() >= PIPE_BUF
+    }
+
+    /// What the pipe promises to hold.
+    pub(crate) fn capacity(&self) -> usize {
+        self.capacity.get()
+    }
+
+    /// Notes that the pipe was read or written in `tick`.
+    pub(crate) fn mark_used(&self, tick: usize) {
+        self.last_use.set(tick);
+    }
+}

@@ -1,0 +1,113 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The boundaries of the packets in the ring, for `O_DIRECT` writers.
+
+use crate::{
+    ring::{self, PIPE_BUF},
+    sys::{Hint, Word},
+};
+use kernel::{new_mutex, prelude::*, sync::Mutex};
+
+#[derive(Clone, Copy)]
+struct Packet {
+    start: usize,
+    end: usize,
+}
+
+/// A queue, whose front is at `first`.
+struct List {
+    packets: KVVec<Packet>,
+    first: usize,
+}
+
+/// What a reader meets next.
+pub(super) enum Boundary {
+    /// A plain stream.
+    None,
+    /// This many bytes of stream, and then a packet.
+    Ahead(usize),
+    /// A packet of this length.
+    Packet(usize),
+}
+
+#[pin_data]
+pub(super) struct Packets {
+    #[pin]
+    list: Mutex<List>,
+    /// The list's length. It changes before the `head` or `tail` that it belongs to is published.
+    count: Word,
+    /// The bytes that short reads have dropped. Written under the consumer's lock.
+    pub(super) dropped: Hint,
+}
+
+impl Packets {
+    pub(super) fn new() -> impl PinInit<Self> {
+        pin_init!(Self {
+            list <- new_mutex!(List { packets: KVVec::new(), first: 0 }, "bsdpipe::packets"),
+            count: Word::new(0),
+            dropped: Hint::new(0),
+        })
+    }
+
+    /// The capacity that the packets take up. Each counts as a full one, which bounds the list.
+    pub(super) fn footprint(&self) -> usize {
+        self.count.get() * PIPE_BUF
+    }
+
+    /// Whether the packets alone fill `capacity`.
+    pub(super) fn fill(&self, capacity: &Word) -> bool {
+        let footprint = self.footprint();
+        footprint != 0 && footprint >= capacity.get()
+    }
+
+    pub(super) fn push(&self, start: usize, end: usize) -> Result {
+        let mut list = self.list.lock();
+        list.packets
+            .push(Packet { start, end }, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?;
+        self.count.set(list.packets.len() - list.first);
+        Ok(())
+    }
+
+    /// What lies at `position`, which the caller has seen `head` beyond.
+    pub(super) fn boundary(&self, position: usize) -> Boundary {
+        if self.count.get() == 0 {
+            return Boundary::None;
+        }
+        let list = self.list.lock();
+        match list.packets.get(list.first) {
+            None => Boundary::None,
+            Some(next) if ring::precedes(position, next.start) => {
+                Boundary::Ahead(ring::distance(position, next.start))
+            }
+            Some(next) => Boundary::Packet(ring::distance(position, next.end)),
+        }
+    }
+
+    /// Forgets the packets that end at or before `position`. Says whether there were any.
+    pub(super) fn pop_through(&self, position: usize) -> bool {
+        if self.count.get() == 0 {
+            return false;
+        }
+        let mut guard = self.list.lock();
+        let List { packets, first } = &mut *guard;
+        let is_past = |packet: &&Packet| !ring::precedes(position, packet.end);
+        let popped = packets.iter().skip(*first).take_while(is_past).count();
+        *first += popped;
+        let count = packets.len() - *first;
+        if *first >= count {
+            packets.copy_within(*first.., 0);
+            packets.truncate(count);
+            *first = 0;
+        }
+        self.count.set(count);
+        popped != 0
+    }
+
+    /// Frees the list of a pipe that is empty.
+    pub(super) fn release(&self) {
+        *self.list.lock() = List {
+            packets: KVVec::new(),
+            first: 0,
+        };
+    }
+}

@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The read path.
+
+use super::{packets::Boundary, wait::Waiter, Pipe, Role, Window};
+use crate::{
+    ring::{self, PIPE_BUF},
+    sys::{task, Buffer, Dest, KillableLock},
+};
+use kernel::prelude::*;
+
+/// What becomes of the bytes that [`Pipe::consume`] hands out.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Take {
+    /// They leave the pipe.
+    Remove,
+    /// They stay for the next reader.
+    Peek,
+}
+
+/// One call's progress.
+pub(super) struct Read<'a, 'data> {
+    pipe: &'a Pipe,
+    pub(super) dest: &'a mut Dest<'data>,
+    /// The bytes that the caller has been given.
+    pub(super) done: usize,
+    /// The room that this has made; all of it, if the end of a packet may have.
+    freed: usize,
+}
+
+impl Pipe {
+    /// Reads what is there into `dest`, first waiting for something if `wait` is set.
+    pub(crate) fn read(&self, dest: &mut Dest<'_>, wait: bool) -> Result<usize> {
+        if dest.is_empty() {
+            return Ok(0);
+        }
+        self.consumer.read_size.set(dest.len());
+        if dest.len() >= PIPE_BUF {
+            self.consumer.task.set(task::id());
+            self.readers.note_cpu();
+        }
+
+        let mut waiter = Waiter::new(self, Role::Reader);
+        let mut read = Read {
+            pipe: self,
+            dest,
+            done: 0,
+            freed: 0,
+        };
+        loop {
+            if !waiter.until_data(wait)? {
+                return Ok(0);
+            }
+            let result = read.drain();
+            if read.done != 0 {
+                self.announce_room(read.freed.max(read.done));
+                return Ok(read.done);
+            }
+            // Without an error, another reader was quicker.
+            result?;
+        }
+    }
+
+    /// Lets `drain` use up to `max` bytes straight from the ring. Gives `None` if it is empty.
+    ///
+    /// This sees a stream: packet boundaries do not stop it, and it drops nothing.
+    pub(crate) fn consume(
+        &self,
+        max: usize,
+        take: Take,
+        drain: impl FnOnce(Window<'_>) -> Result<usize>,
+    ) -> Result<Option<usize>> {
+        // `drain` may block for any time, which must not happen under the loan's lock.
+        self.consumer.read_size.set(0);
+        let ring = self.consumer.ring.lock_killable()?;
+        if self.lending.left() != 0 {
+            self.recall();
+        }
+        let Some(data) = self
+            .queued_in(ring.as_deref())
+            .map(|queued| queued.take(max))
+        else {
+            return Ok(None);
+        };
+        let used = data.take(drain(data)?);
+        let len = used.len();
+        if take == Take::Remove {
+            let ended_packets = self.packets.pop_through(used.end());
+            self.consumer.tail.release(used.end());
+            drop(ring);
+            self.announce_room(if ended_packets { usize::MAX } else { len });
+        }
+        Ok(Some(len))
+    }
+
+    /// The ring's contents, if any. The caller holds the consumer's lock.
+    pub(super) fn queued_in<'a>(&self, ring: Option<&'a Buffer>) -> Option<Window<'a>> {
+        let tail = self.consumer.tail.get();
+        let len = ring::distance(tail, self.producer.head.acquire());
+        ring.filter(|_| len != 0)
+            .map(|ring| Window::new(ring, tail, len))
+    }
+}
+
+impl Read<'_, '_> {
+    /// Takes all that is there, as one piece of the stream.
+    fn drain(&mut self) -> Result {
+        let pipe = self.pipe;
+        let ring = pipe.consumer.ring.lock_killable()?;
+        while !self.dest.is_empty() {
+            if let Some(queued) = pipe.queued_in(ring.as_deref()) {
+                match pipe.packets.boundary(queued.start()) {
+                    Boundary::None => self.copy(queued)?,
+                    Boundary::Ahead(stream) => self.copy(queued.take(stream))?,
+                    Boundary::Packet(len) => return self.copy_packet(queued.take(len)),
+                }
+            } else if pipe.lending.left() != 0 {
+                pipe.borrow(self)?;
+            } else if self.done != 0 && pipe.producer.copying.acquire() != 0 {
+                // Linux shows a write that fits all at once, and `dd count=` relies on that.
+                pipe.wait_for_piece()?;
+            } else if !pipe.has_data() {
+                break;
+            }
+        }
+        Ok(())
+    }
+
+    fn copy(&mut self, queued: Window<'_>) -> Result {
+        let wanted = queued.take(self.dest.len());
+        let copied = wanted.drain(self.dest);
+        let faulted = copied < wanted.len();
+        let kept = if faulted {
+            ring::before_fault(self.done, copied)
+        } else {
+            copied
+        };
+        self.pipe.consumer.tail.release(wanted.take(kept).end());
+        self.done += kept;
+        if faulted {
+            return Err(EFAULT);
+        }
+        Ok(())
+    }
+
+    /// Takes one packet, and drops what the caller has no room for.
+    fn copy_packet(&mut self, packet: Window<'_>) -> Result {
+        let wanted = packet.take(self.dest.len());
+        if wanted.drain(self.dest) < wanted.len() {
+            return Err(EFAULT);
+        }
+        let packets = &self.pipe.packets;
+        packets.pop_through(packet.end());
+        packets.dropped.add(packet.len() - wanted.len());
+        self.pipe.consumer.tail.release(packet.end());
+        self.done += wanted.len();
+        self.freed = usize::MAX;
+        Ok(())
+    }
+}

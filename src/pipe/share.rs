@@ -1,0 +1,111 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A copy that the reader and the lender do together.
+//!
+//! The lender has nothing to do until its loan is taken. So for a large read, the reader pins its
+//! own buffer too, and both claim pieces of the copy until none is left. The reader never relies on
+//! the help: it waits only for a piece that the lender has already claimed.
+
+use super::loan::Pinned;
+use crate::{
+    policy::PIECE,
+    sys::{LandingPages, LentPages, Word},
+};
+use kernel::{
+    new_mutex,
+    prelude::*,
+    sync::{Arc, Mutex},
+};
+
+struct Job {
+    from: Arc<Pinned<LentPages>>,
+    /// Where in `from` the copy starts.
+    offset: usize,
+    to: Arc<Pinned<LandingPages>>,
+    len: usize,
+    /// The bytes that someone has undertaken to copy.
+    claimed: Word,
+}
+
+impl Job {
+    fn work(&self) {
+        loop {
+            let start = self.claimed.add(PIECE) - PIECE;
+            if start >= self.len {
+                return;
+            }
+            self.to.copy_from(
+                start,
+                &self.from,
+                self.offset + start,
+                PIECE.min(self.len - start),
+            );
+        }
+    }
+}
+
+/// Where a reader offers a job to the lender.
+#[pin_data]
+pub(super) struct Sharing {
+    /// The lender holds this lock while it works, so taking it waits for the last piece.
+    #[pin]
+    job: Mutex<Option<Arc<Job>>>,
+    /// There is a job that the lender has not seen. Written under the lock.
+    offered: Word,
+}
+
+impl Sharing {
+    pub(super) fn new() -> impl PinInit<Self> {
+        pin_init!(Self {
+            job <- new_mutex!(None, "bsdpipe::sharing"),
+            offered: Word::new(0),
+        })
+    }
+
+    pub(super) fn is_offered(&self) -> bool {
+        self.offered.get() != 0
+    }
+
+    /// The reader's side: copies up to `len` bytes, and calls `announce` once there is a job.
+    pub(super) fn copy(
+        &self,
+        from: &Arc<Pinned<LentPages>>,
+        offset: usize,
+        to: &Arc<Pinned<LandingPages>>,
+        len: usize,
+        announce: impl FnOnce(),
+    ) -> Result<usize> {
+        let len = len.min(to.len());
+        let job = Job {
+            from: from.clone(),
+            offset,
+            to: to.clone(),
+            len,
+            claimed: Word::new(0),
+        };
+        let job = Arc::new(job, GFP_KERNEL_ACCOUNT)?;
+        self.offer(Some(job.clone()));
+        announce();
+        job.work();
+        self.offer(None);
+        Ok(len)
+    }
+
+    fn offer(&self, job: Option<Arc<Job>>) {
+        let mut slot = self.job.lock();
+        self.offered.set(job.is_some().into());
+        *slot = job;
+    }
+
+    /// The lender's side: works on the job, if there is one.
+    pub(super) fn help(&self) {
+        if !self.is_offered() {
+            return;
+        }
+        let slot = self.job.lock();
+        self.offered.set(0);
+        if let Some(job) = slot.as_ref() {
+            job.work();
+        }
+    }
+}

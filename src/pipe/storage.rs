@@ -1,0 +1,266 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The ring's memory, which follows use.
+//!
+//! Three sizes are kept apart. The *capacity* is what the pipe promises to hold. The *limit* is
+//! what it will hold at present, and rises above the capacity under a sustained stream. The ring's
+//! own size starts at nothing, and follows the contents up to the limit.
+
+use super::Pipe;
+use crate::{
+    account::{Charge, Claim},
+    policy::{self, Growth},
+    ring::{self, FIRST_POSITION},
+    sys::{clock, params, task, Buffer, Dest, KillableLock, Resource, Source, Usage},
+};
+use core::ops::Range;
+use kernel::{prelude::*, sync::Arc};
+
+/// A run of positions in a ring.
+#[derive(Clone, Copy)]
+pub(crate) struct Window<'a> {
+    ring: &'a Buffer,
+    start: usize,
+    len: usize,
+}
+
+impl<'a> Window<'a> {
+    pub(super) fn new(ring: &'a Buffer, start: usize, len: usize) -> Self {
+        Self { ring, start, len }
+    }
+
+    pub(super) fn start(self) -> usize {
+        self.start
+    }
+
+    pub(super) fn end(self) -> usize {
+        self.start.wrapping_add(self.len)
+    }
+
+    pub(crate) fn len(self) -> usize {
+        self.len
+    }
+
+    /// The first `len` bytes, or all if there are fewer.
+    pub(super) fn take(self, len: usize) -> Self {
+        Self {
+            len: self.len.min(len),
+            ..self
+        }
+    }
+
+    pub(super) fn split_at(self, len: usize) -> (Self, Self) {
+        let first = self.take(len);
+        (
+            first,
+            Self::new(self.ring, first.end(), self.len - first.len),
+        )
+    }
+
+    fn ranges(self) -> [Range<usize>; 2] {
+        ring::split(self.start, self.len, self.ring.size())
+    }
+
+    /// Runs `copy` on each contiguous part, until one falls short. Gives the total.
+    fn copy_parts(self, mut copy: impl FnMut(Range<usize>) -> usize) -> usize {
+        let [first, second] = self.ranges();
+        let first_len = first.len();
+        let copied = copy(first);
+        if copied < first_len || second.is_empty() {
+            return copied;
+        }
+        copied + copy(second)
+    }
+
+    /// Copies `source` in, until it ends or faults.
+    pub(crate) fn fill(self, source: &mut Source<'_>) -> usize {
+        self.copy_parts(|range| self.ring.fill(range, source))
+    }
+
+    /// Copies out to `dest`, until it ends or faults.
+    pub(crate) fn drain(self, dest: &mut Dest<'_>) -> usize {
+        self.copy_parts(|range| self.ring.drain(range, dest))
+    }
+
+    /// Lets `read` read these bytes.
+    pub(crate) fn as_source<T>(self, read: impl FnOnce(&mut Source<'_>) -> T) -> T {
+        self.ring.as_iter(self.ranges(), read)
+    }
+
+    /// Lets `write` write these bytes.
+    pub(crate) fn as_dest<T>(self, write: impl FnOnce(&mut Dest<'_>) -> T) -> T {
+        self.ring.as_iter(self.ranges(), write)
+    }
+}
+
+/// What the producer's lock guards.
+pub(super) struct Storage {
+    ring: Option<Arc<Buffer>>,
+    /// Covers the limit and the ring, whichever is larger.
+    charge: Charge,
+    /// The user has set the capacity, so the pipe does not grow by itself.
+    is_sized: bool,
+    /// The tail, and the tick, when the pipe began to watch how fast it is drained.
+    watched_from: (usize, usize),
+}
+
+impl Storage {
+    /// The storage of a new pipe, and its capacity.
+    pub(super) fn new(owner: &Usage) -> Result<(Self, usize)> {
+        let mut capacity = policy::DEFAULT_CAPACITY;
+        if capacity > params::max_size() && !task::may_exceed_limits() {
+            capacity = ring::size_within(params::max_size());
+        }
+        let mut charge = Charge::new(owner, Resource::Ring);
+        charge.raise(capacity, Claim::Asked).map_err(|_| ENFILE)?;
+        let watched_from = (FIRST_POSITION, clock::tick());
+        Ok((
+            Self {
+                ring: None,
+                charge,
+                is_sized: false,
+                watched_from,
+            },
+            capacity,
+        ))
+    }
+
+    pub(super) fn ring(&self) -> Option<&Arc<Buffer>> {
+        self.ring.as_ref()
+    }
+
+    fn ring_size(&self) -> usize {
+        self.ring.as_ref().map_or(0, |ring| ring.size())
+    }
+}
+
+impl Pipe {
+    /// Finds room for `most` bytes at `head`, or for as many as fit if that is `least` or more.
+    #[inline(always)]
+    pub(super) fn reserve<'a>(
+        &self,
+        storage: &'a mut Storage,
+        least: usize,
+        most: usize,
+    ) -> Result<Option<Window<'a>>> {
+        let head = self.producer.head.get();
+        let queued = ring::distance(self.consumer.tail.acquire(), head);
+        if self.room_beside(queued) < most {
+            self.consider_growth(storage);
+        }
+        let len = self.room_beside(queued).min(most);
+        if len < least {
+            return Ok(None);
+        }
+        if storage.ring_size() < queued + len {
+            self.replace_ring(storage, ring::size_for(queued + len))?;
+        }
+        Ok(storage
+            .ring
+            .as_deref()
+            .map(|ring| Window::new(ring, head, len)))
+    }
+
+    /// Raises the limit of a pipe that is too small for a write, if the policy says so.
+    #[cold]
+    fn consider_growth(&self, storage: &mut Storage) {
+        let (tail, now, limit) = (self.consumer.tail.get(), clock::tick(), self.limit.get());
+        let drained = ring::distance(storage.watched_from.0, tail);
+        let elapsed_ms = clock::ms_in(clock::ticks_since(storage.watched_from.1));
+        let max_size = if storage.is_sized {
+            0
+        } else {
+            params::max_size()
+        };
+        match policy::growth(limit, drained, elapsed_ms, max_size) {
+            Growth::Watch => return,
+            Growth::Stay => {}
+            Growth::To(size) => {
+                // The ring comes first, so that no write fails for memory that it did not need.
+                let charged = storage.charge.raise(size, Claim::Optional);
+                if charged
+                    .and_then(|()| self.replace_ring(storage, size))
+                    .is_ok()
+                {
+                    self.limit.set(size);
+                    self.pass_on_room();
+                }
+                self.trim_charge(storage);
+            }
+        }
+        storage.watched_from = (tail, now);
+    }
+
+    /// Moves the contents to a new ring of `size`, which must hold them. No loan is open.
+    #[cold]
+    fn replace_ring(&self, storage: &mut Storage, size: usize) -> Result {
+        let new = Arc::new(Buffer::new(size)?, GFP_KERNEL_ACCOUNT)?;
+        let mut ring = self.consumer.ring.lock_killable()?;
+        if let Some(queued) = self.queued_in(ring.as_deref()) {
+            queued.as_source(|source| Window::new(&new, queued.start, queued.len).fill(source));
+        }
+        *ring = Some(new.clone());
+        drop(ring);
+        storage.ring = Some(new);
+        self.ring_size.set(size);
+        Ok(())
+    }
+
+    fn trim_charge(&self, storage: &mut Storage) {
+        storage
+            .charge
+            .lower(self.limit.get().max(storage.ring_size()));
+    }
+
+    /// Sets the capacity to hold `bytes`, by the rules of `F_SETPIPE_SZ`, and gives it.
+    pub(crate) fn set_capacity(&self, bytes: usize) -> Result<usize> {
+        if bytes > ring::MAX_CAPACITY {
+            return Err(EINVAL);
+        }
+        let capacity = ring::size_for(bytes);
+        let mut storage = self.lock_producer()?;
+        let (old, queued) = (self.capacity.get(), self.contents().0);
+        if capacity > old.max(params::max_size()) && !task::may_exceed_limits() {
+            return Err(EPERM);
+        }
+        // What a grown pipe holds beyond its capacity, Linux's would not have taken yet.
+        if capacity < queued.min(old).max(self.packets.footprint()) {
+            return Err(EBUSY);
+        }
+        let largest_ring = ring::size_for(queued.max(capacity));
+        if storage.ring_size() > largest_ring {
+            self.replace_ring(&mut storage, largest_ring)?;
+        }
+        storage.charge.raise(capacity, Claim::Asked)?;
+        storage.is_sized = true;
+        self.capacity.set(capacity);
+        self.limit.set(capacity);
+        self.trim_charge(&mut storage);
+        drop(storage);
+        self.pass_on_room();
+        Ok(capacity)
+    }
+
+    /// Gives back the ring of a pipe that is empty and idle. Says whether to try again later.
+    ///
+    /// An idle pipe that holds data needs no second try: whoever reads it will ask for one.
+    pub(crate) fn release_if_idle(&self) -> bool {
+        if self.idle_ms() < policy::IDLE_MS {
+            return true;
+        }
+        let Some(mut storage) = self.producer.storage.try_lock() else {
+            return true;
+        };
+        let Some(mut ring) = self.consumer.ring.try_lock() else {
+            return true;
+        };
+        if !self.has_data() {
+            (*ring, storage.ring) = (None, None);
+            self.ring_size.set(0);
+            self.packets.release();
+            self.limit.set(self.capacity.get());
+            self.trim_charge(&mut storage);
+        }
+        false
+    }
+}

@@ -1,0 +1,262 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The write path, from top to bottom.
+
+use super::{storage::Storage, wait::Waiter, Pipe, Role, Window};
+use crate::{
+    policy::{self, Direct, Prospect, PIECE},
+    ring::{self, PIPE_BUF},
+    sys::{params, task, KillableLock, Source},
+};
+use kernel::{prelude::*, sync::MutexGuard};
+
+/// What a write may do.
+#[derive(Clone, Copy)]
+pub(crate) struct Mode {
+    /// Wait for room.
+    pub(crate) wait: bool,
+    /// Lend its pages, and wait a bounded time for the reader to take them.
+    pub(crate) lend: bool,
+    /// Queue packets, not a stream.
+    pub(crate) packets: bool,
+}
+
+/// How a write ended.
+pub(crate) struct Written {
+    count: usize,
+    /// Why the count is short, if it is.
+    pub(crate) stopped: Result,
+}
+
+impl Written {
+    /// What the system call returns: an error only if nothing was written.
+    pub(crate) fn result(&self) -> Result<usize> {
+        match self.count {
+            0 => self.stopped.map(|()| 0),
+            count => Ok(count),
+        }
+    }
+}
+
+/// One call's progress.
+struct Write<'a, 'data> {
+    pipe: &'a Pipe,
+    source: &'a mut Source<'data>,
+    mode: Mode,
+    /// The write is all or nothing.
+    atomic: bool,
+    /// The bytes that the reader has, or will get.
+    done: usize,
+}
+
+impl Pipe {
+    /// Writes as much of `source` as `mode` allows.
+    #[inline(always)]
+    pub(crate) fn write(&self, source: &mut Source<'_>, mode: Mode) -> Written {
+        let mut write = Write {
+            pipe: self,
+            atomic: source.len() <= PIPE_BUF,
+            mode: Mode {
+                lend: mode.lend && policy::may_lend(source.len(), params::mindirect()),
+                ..mode
+            },
+            source,
+            done: 0,
+        };
+        let stopped = write.run();
+        Written {
+            count: write.done,
+            stopped,
+        }
+    }
+
+    /// Lets `fill` write up to `max` bytes straight into the ring. Gives `None` if it is full.
+    pub(crate) fn produce(
+        &self,
+        max: usize,
+        fill: impl FnOnce(Window<'_>) -> Result<usize>,
+    ) -> Result<Option<usize>> {
+        let mut storage = self.begin_write()?;
+        let Some(free) = self.reserve(&mut storage, 1, max)? else {
+            return Ok(None);
+        };
+        let len = fill(free)?.min(free.len());
+        self.producer.head.release(free.take(len).end());
+        drop(storage);
+        if len != 0 {
+            self.announce_data();
+        }
+        Ok(Some(len))
+    }
+
+    /// Takes the writers' turn, and with it the right to move `head`.
+    pub(super) fn lock_producer(&self) -> Result<MutexGuard<'_, Storage>> {
+        let storage = self.producer.storage.lock_killable()?;
+        // Another writer's loan goes into the ring first, so that nobody waits behind a loan.
+        if self.lending.left() != 0 {
+            self.recall();
+        }
+        Ok(storage)
+    }
+
+    fn begin_write(&self) -> Result<MutexGuard<'_, Storage>> {
+        let storage = self.lock_producer()?;
+        if !self.has(Role::Reader) {
+            return Err(EPIPE);
+        }
+        Ok(storage)
+    }
+}
+
+impl Write<'_, '_> {
+    fn run(&mut self) -> Result {
+        let mut waiter = Waiter::new(self.pipe, Role::Writer);
+        while !self.source.is_empty() {
+            if self.mode.lend && self.should_lend() && self.lend()? {
+                continue;
+            }
+            if self.enqueue()? {
+                continue;
+            }
+            if !self.mode.wait {
+                return Err(EAGAIN);
+            }
+            waiter.until_room(self.source.len().min(PIPE_BUF))?;
+        }
+        Ok(())
+    }
+
+    /// Ring or direct?
+    fn should_lend(&self) -> bool {
+        let (pipe, len) = (self.pipe, self.source.len());
+        let wanted = params::direct() == Direct::Always || {
+            let talks_to_itself = pipe.consumer.task.get() == task::id();
+            policy::loan_pays(Prospect {
+                len,
+                contiguous: self.source.contiguous_len(),
+                spliced: self.source.is_spliced(),
+                read_size: if talks_to_itself {
+                    0
+                } else {
+                    pipe.consumer.read_size.get()
+                },
+                apart: pipe.readers.is_elsewhere(),
+            }) && !pipe.lending.is_backing_off()
+        };
+        wanted && pipe.room() >= len.min(PIPE_BUF) && !task::signal_pending()
+    }
+
+    /// Lends the next part of the source. Says whether the pipe took all of that part.
+    #[inline(never)]
+    fn lend(&mut self) -> Result<bool> {
+        let pipe = self.pipe;
+        let len = self.source.len().min(policy::LOAN_WINDOW);
+        let Ok(pages) = pipe.pin(len, || self.source.pin(len)) else {
+            // The copy will find the bad address, if that is what it was.
+            self.mode.lend = false;
+            return Ok(false);
+        };
+
+        let mut storage = pipe.begin_write()?;
+        // With room for the start of the loan, a recall cannot split an atomic write.
+        if pipe
+            .reserve(&mut storage, len.min(PIPE_BUF), len)?
+            .is_none()
+        {
+            return Ok(false);
+        }
+        let Some(loan) = pipe.open_loan(&storage, pages) else {
+            return Ok(false);
+        };
+        drop(storage);
+        pipe.announce_data();
+
+        let delivered = loan.settle();
+        self.source.advance(delivered);
+        self.done += delivered;
+        Ok(delivered == len)
+    }
+
+    /// Copies what fits into the ring. Says whether it is worth going on without a wait.
+    fn enqueue(&mut self) -> Result<bool> {
+        let (pipe, left) = (self.pipe, self.source.len());
+        let most = if self.mode.packets {
+            left.min(PIPE_BUF)
+        } else {
+            left
+        };
+        let least = if self.atomic || self.mode.packets {
+            most
+        } else {
+            1
+        };
+
+        let mut storage = pipe.begin_write()?;
+        let Some(free) = pipe.reserve(&mut storage, least, most)? else {
+            return Ok(false);
+        };
+        let before = self.done;
+        let result = if self.mode.packets {
+            self.copy_packet(free)
+        } else {
+            self.copy(free)
+        };
+        let all_fitted = free.len() == most;
+        drop(storage);
+
+        if self.done != before {
+            pipe.announce_data();
+        }
+        result.map(|()| all_fitted)
+    }
+
+    fn copy(&mut self, mut free: Window<'_>) -> Result {
+        let pipe = self.pipe;
+        // A reader on another CPU can start on one piece while we copy the next.
+        if free.len() <= PIECE || !pipe.readers.is_elsewhere() {
+            return self.copy_piece(free);
+        }
+        let result = loop {
+            let (piece, rest) = free.split_at(PIECE);
+            if rest.len() == 0 {
+                break self.copy_piece(piece);
+            }
+            pipe.producer.copying.set(1);
+            if let Err(fault) = self.copy_piece(piece) {
+                break Err(fault);
+            }
+            pipe.announce_piece();
+            free = rest;
+        };
+        pipe.producer.copying.release(0);
+        if result.is_err() {
+            // The fault may have come at the first piece, and then nothing else is announced.
+            pipe.announce_piece();
+        }
+        result
+    }
+
+    fn copy_piece(&mut self, piece: Window<'_>) -> Result {
+        let copied = piece.fill(self.source);
+        if copied < piece.len() {
+            self.publish(piece.take(ring::before_fault(self.done, copied)));
+            return Err(EFAULT);
+        }
+        self.publish(piece);
+        Ok(())
+    }
+
+    fn copy_packet(&mut self, packet: Window<'_>) -> Result {
+        if packet.fill(self.source) < packet.len() {
+            return Err(EFAULT);
+        }
+        self.pipe.packets.push(packet.start(), packet.end())?;
+        self.publish(packet);
+        Ok(())
+    }
+
+    fn publish(&mut self, filled: Window<'_>) {
+        self.pipe.producer.head.release(filled.end());
+        self.done += filled.len();
+    }
+}

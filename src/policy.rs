@@ -1,0 +1,187 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The decisions: ring or direct, spin or sleep, grow or not.
+//!
+//! Each is a pure function of what one pipe has observed. None affects which bytes arrive, so the
+//! observations may be stale or racy.
+
+use crate::ring::PIPE_BUF;
+
+/// The capacity of a new pipe, as on Linux.
+pub(crate) const DEFAULT_CAPACITY: usize = 64 << 10;
+
+/// The most that one loan pins: a huge page.
+pub(crate) const LOAN_WINDOW: usize = 2 << 20;
+
+/// How much of a large copy is done between two words with the other CPU.
+///
+/// Each word costs a cache miss or two, against the 256 lines of a piece.
+pub(crate) const PIECE: usize = 4 * PIPE_BUF;
+
+/// The most that a ring grows by itself. More would push the stream out of a core's own cache.
+pub(crate) const MAX_GROWTH: usize = 1 << 20;
+
+/// How long an empty pipe keeps its ring.
+pub(crate) const IDLE_MS: usize = 1000;
+
+/// The `direct` parameter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Direct {
+    /// Lend when that looks faster.
+    Adaptive,
+    /// Lend whenever that is allowed, as BSD does.
+    Always,
+}
+
+/// What is known when a write could go either way.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Prospect {
+    /// The bytes left to write.
+    pub(crate) len: usize,
+    /// How many of them are contiguous.
+    pub(crate) contiguous: usize,
+    /// The pages are the kernel's already, so lending them needs no pin.
+    pub(crate) spliced: bool,
+    /// How much the last read asked for; 0 if the reader cannot take a loan, or is the writer.
+    pub(crate) read_size: usize,
+    /// The reader last ran on another CPU.
+    pub(crate) apart: bool,
+}
+
+/// Whether a write of `len` bytes may go direct at all.
+pub(crate) fn may_lend(len: usize, mindirect: usize) -> bool {
+    mindirect != 0 && len >= mindirect
+}
+
+/// Whether a loan should beat the ring.
+///
+/// A loan saves a copy, but the writer must wait for the reader. That wait is free for a write that
+/// would fill the pipe anyway. It is short only if the reader takes the loan in a gulp or two:
+/// between smaller reads the reader works, and the ring would let the writer work too.
+pub(crate) fn loan_pays(write: Prospect) -> bool {
+    if write.spliced {
+        return write.len >= DEFAULT_CAPACITY && write.read_size >= PIPE_BUF;
+    }
+    let gulp = if write.apart {
+        write.len.min(LOAN_WINDOW) / 2
+    } else {
+        DEFAULT_CAPACITY / 2
+    };
+    write.contiguous >= DEFAULT_CAPACITY && write.read_size >= gulp
+}
+
+/// Whether the writer should be asked to copy part of `len` lent bytes.
+///
+/// It has nothing else to do, but it needs a CPU of its own, and enough pieces to share.
+pub(crate) fn sharing_pays(len: usize, apart: bool, cpu_is_free: bool) -> bool {
+    apart && cpu_is_free && len >= 4 * PIECE
+}
+
+/// How many chances to lend are passed up after loans that were not taken.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Backoff {
+    /// The chances still to pass up.
+    pub(crate) skip: usize,
+    /// What the last failure cost.
+    pub(crate) penalty: usize,
+}
+
+impl Backoff {
+    const MAX_PENALTY: usize = 1024;
+
+    /// The state after a loan that was `taken` whole, or was not.
+    pub(crate) fn after_loan(self, taken: bool) -> Self {
+        if taken {
+            return Self {
+                skip: 0,
+                penalty: self.penalty / 2,
+            };
+        }
+        let penalty = (self.penalty * 4).clamp(4, Self::MAX_PENALTY);
+        Self {
+            skip: penalty,
+            penalty,
+        }
+    }
+}
+
+/// What one side has learnt from its waits.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Waits {
+    /// A running mean of the time from a wake-up call to the sleeper running.
+    pub(crate) wake_ns: usize,
+    /// Up for each wait that a spin would have covered, down for each that it would not.
+    pub(crate) credit: usize,
+}
+
+impl Waits {
+    const MAX_CREDIT: usize = 4;
+
+    /// The longest wait that is cheaper spun than slept.
+    ///
+    /// A sleep costs a wake-up, and the other side may itself be on its way back from one.
+    fn break_even(self, max_ns: usize) -> usize {
+        (2 * self.wake_ns).min(max_ns)
+    }
+
+    /// How long to spin before sleeping: not at all, unless most waits lately were short.
+    pub(crate) fn spin_ns(self, max_ns: usize) -> usize {
+        if self.credit >= Self::MAX_CREDIT / 2 {
+            self.break_even(max_ns)
+        } else {
+            0
+        }
+    }
+
+    /// The state after a spin that ended the wait.
+    pub(crate) fn after_spin(self) -> Self {
+        Self {
+            credit: (self.credit + 1).min(Self::MAX_CREDIT),
+            ..self
+        }
+    }
+
+    /// The state after a wait of `waited_ns`, whose wake-up then took `wake_ns`.
+    pub(crate) fn after_sleep(self, waited_ns: usize, wake_ns: usize, max_ns: usize) -> Self {
+        let sample = wake_ns.min(max_ns);
+        let wake_ns = if self.wake_ns == 0 {
+            sample
+        } else {
+            (3 * self.wake_ns + sample) / 4
+        };
+        let learnt = Self { wake_ns, ..self };
+        if waited_ns <= learnt.break_even(max_ns) {
+            learnt.after_spin()
+        } else {
+            Self {
+                credit: self.credit.saturating_sub(1),
+                ..learnt
+            }
+        }
+    }
+}
+
+/// What to do about a ring that the writer has found full.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Growth {
+    /// Too little has been drained to tell.
+    Watch,
+    /// The reader is slow, or the ring is as large as it gets. Start watching anew.
+    Stay,
+    /// Grow to this size, and start watching anew.
+    To(usize),
+}
+
+/// Decides on a full ring of `size`, from which the reader has `drained` bytes in `elapsed_ms`.
+///
+/// A larger ring means fewer waits, which only matters if they are frequent: here, if the ring
+/// turns over twice in a tenth of a second.
+pub(crate) fn growth(size: usize, drained: usize, elapsed_ms: usize, max_size: usize) -> Growth {
+    if drained < 2 * size {
+        Growth::Watch
+    } else if elapsed_ms <= 100 && 2 * size <= max_size.min(MAX_GROWTH) {
+        Growth::To(2 * size)
+    } else {
+        Growth::Stay
+    }
+}

@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Safe wrappers for what the `kernel` crate does not offer yet.
+//!
+//! All of the module's `unsafe` code is here, and so is all that depends on the kernel's version.
+
+mod buffer;
+mod control;
+mod devices;
+mod fifo_fs;
+mod file;
+mod inode;
+mod iter;
+mod linux_pipe;
+mod operations;
+mod other_file;
+mod pages;
+mod pair_fs;
+mod sync;
+mod tended;
+mod usage;
+mod wait;
+
+pub(crate) mod abi;
+pub(crate) mod clock;
+pub(crate) mod params;
+pub(crate) mod task;
+
+pub(crate) use self::{
+    buffer::Buffer,
+    control::ControlDevice,
+    devices::Devices,
+    fifo_fs::FifoFileSystem,
+    file::{Call, FileExt},
+    iter::{Dest, Source},
+    linux_pipe::{LinuxPipe, LockedLinuxPipe},
+    operations::end_of,
+    other_file::OtherFile,
+    pages::{LandingPages, LentPages},
+    pair_fs::{PairInode, PairMount},
+    sync::{full_barrier, Hint, KillableLock, Word},
+    tended::{Tend, Tended},
+    usage::{Owner, Resource, Usage},
+    wait::{events, Poller, Sigio, Sleep, WaitQueue},
+};
+
+use kernel::{bindings, prelude::*};
+
+/// What bindgen makes of `glue.h`.
+#[allow(clippy::all, clippy::undocumented_unsafe_blocks, improper_ctypes)]
+#[allow(
+    dead_code,
+    missing_docs,
+    non_camel_case_types,
+    non_upper_case_globals,
+    unreachable_pub
+)]
+mod glue {
+    use kernel::bindings::*;
+
+    include!(env!("BSDPIPE_GLUE"));
+}
+
+const THIS_MODULE: *mut bindings::module = kernel::module::this_module::<crate::BsdPipe>().as_ptr();
+
+/// A C structure that lives in a `static`, and that Rust only takes the address of.
+#[repr(transparent)]
+struct Static<T>(kernel::types::Opaque<T>);
+
+// SAFETY: Rust never reads or writes the value; the C code that does has its own locking.
+unsafe impl<T> Sync for Static<T> {}
+
+impl<T> Static<T> {
+    const fn new(value: T) -> Self {
+        Self(kernel::types::Opaque::new(value))
+    }
+
+    const fn get(&self) -> *mut T {
+        self.0.get()
+    }
+}
+
+/// A count or an error, as C returns them.
+fn to_ssize(result: Result<usize>) -> isize {
+    result.map_or_else(|error| error.to_errno() as isize, |count| count as isize)
+}
+
+fn from_ssize(value: isize) -> Result<usize> {
+    usize::try_from(value).map_err(|_| Error::from_errno(value as c_int))
+}
+
+fn to_errno(result: Result) -> c_int {
+    result.map_or_else(Error::to_errno, |()| 0)
+}

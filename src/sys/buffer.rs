@@ -1,0 +1,81 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The memory of a ring.
+
+use super::{iter::Iter, Dest, Source};
+use core::ops::Range;
+use kernel::{bindings, prelude::*};
+
+/// Bytes that several tasks copy in and out at once.
+///
+/// Only C's copy routines touch them, and no reference to them is ever made. So, as with a user's
+/// memory, copies that overlap would give wrong bytes, but nothing worse.
+///
+/// # Invariants
+///
+/// `start` points to `size` initialised bytes, which `_memory` owns.
+pub(crate) struct Buffer {
+    start: *mut u8,
+    size: usize,
+    _memory: KVVec<u8>,
+}
+
+// SAFETY: The memory belongs to no task.
+unsafe impl Send for Buffer {}
+// SAFETY: Concurrent copies are harmless, as the type's comment says.
+unsafe impl Sync for Buffer {}
+
+impl Buffer {
+    /// Zeroed memory, charged to the current task's cgroup.
+    pub(crate) fn new(size: usize) -> Result<Self> {
+        let flags = GFP_KERNEL_ACCOUNT | __GFP_ZERO | __GFP_NOWARN;
+        let mut memory = KVVec::with_capacity(size, flags)?;
+        // INVARIANT: The vector never grows, and moving it leaves its memory in place.
+        Ok(Self {
+            start: memory.as_mut_ptr(),
+            size,
+            _memory: memory,
+        })
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.size
+    }
+
+    /// The part of `range` that lies within the buffer.
+    #[inline(always)]
+    fn part(&self, range: Range<usize>) -> bindings::kvec {
+        let end = range.end.min(self.size);
+        let start = range.start.min(end);
+        bindings::kvec {
+            iov_base: self.start.wrapping_add(start).cast(),
+            iov_len: end - start,
+        }
+    }
+
+    /// Copies `source` to `range`, until either ends or it faults. Gives the count.
+    #[inline(always)]
+    pub(crate) fn fill(&self, range: Range<usize>, source: &mut Source<'_>) -> usize {
+        let part = self.part(range);
+        // SAFETY: `part` lies within the buffer, and `source` is a valid source.
+        unsafe { bindings::_copy_from_iter(part.iov_base, part.iov_len, source.as_raw()) }
+    }
+
+    /// Copies `range` to `dest`, until either ends or it faults. Gives the count.
+    #[inline(always)]
+    pub(crate) fn drain(&self, range: Range<usize>, dest: &mut Dest<'_>) -> usize {
+        let part = self.part(range);
+        // SAFETY: `part` lies within the buffer, and `dest` is a valid destination.
+        unsafe { bindings::_copy_to_iter(part.iov_base, part.iov_len, dest.as_raw()) }
+    }
+
+    /// Runs `f` on `ranges`, as a source or as a destination.
+    pub(crate) fn as_iter<const IS_SOURCE: bool, T>(
+        &self,
+        ranges: [Range<usize>; 2],
+        f: impl FnOnce(&mut Iter<'_, IS_SOURCE>) -> T,
+    ) -> T {
+        // SAFETY: Both parts lie within the buffer, which is borrowed and has no reference to it.
+        unsafe { Iter::over(&ranges.map(|range| self.part(range)), f) }
+    }
+}

@@ -1,0 +1,206 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The third way in: `mount -t bsdpipe`, a file system in memory of directories and FIFOs.
+
+use super::{
+    clock, glue,
+    inode::{Inode, SUPER_OPERATIONS},
+    to_errno, Static, THIS_MODULE,
+};
+use crate::node::{Kind, Node};
+use core::ptr;
+use kernel::{
+    bindings,
+    error::to_result,
+    page::{PAGE_SHIFT, PAGE_SIZE},
+    prelude::*,
+};
+
+static TYPE: Static<bindings::file_system_type> = Static::new(bindings::file_system_type {
+    name: kernel::str::as_char_ptr_in_const_context(c"bsdpipe"),
+    owner: THIS_MODULE,
+    init_fs_context: Some(init_fs_context),
+    kill_sb: Some(bindings::kill_anon_super),
+    ..pin_init::zeroed()
+});
+
+static CONTEXT_OPERATIONS: Static<glue::fs_context_operations> =
+    Static::new(glue::fs_context_operations {
+        get_tree: Some(get_tree),
+        free: None,
+        dup: None,
+        parse_param: None,
+        parse_monolithic: None,
+        reconfigure: None,
+    });
+
+static DIRECTORY_OPERATIONS: Static<bindings::inode_operations> =
+    Static::new(bindings::inode_operations {
+        create: Some(create),
+        mknod: Some(mknod),
+        mkdir: Some(mkdir),
+        lookup: Some(bindings::simple_lookup),
+        link: Some(bindings::simple_link),
+        unlink: Some(bindings::simple_unlink),
+        rmdir: Some(bindings::simple_rmdir),
+        rename: Some(bindings::simple_rename),
+        ..pin_init::zeroed()
+    });
+
+/// The file system's type, registered.
+pub(crate) struct FifoFileSystem(());
+
+impl FifoFileSystem {
+    pub(crate) fn register() -> Result<Self> {
+        // SAFETY: The type is static, and a second registration would be refused.
+        to_result(unsafe { bindings::register_filesystem(TYPE.get()) })?;
+        Ok(Self(()))
+    }
+}
+
+impl Drop for FifoFileSystem {
+    fn drop(&mut self) {
+        // SAFETY: `register` registered it.
+        unsafe { bindings::unregister_filesystem(TYPE.get()) };
+    }
+}
+
+/// A new FIFO or directory, as `mode` says.
+///
+/// # Safety
+///
+/// `sb` must be one of this file system's, and outlive the result. `parent` must be null or valid.
+unsafe fn new_inode(
+    sb: *mut bindings::super_block,
+    parent: *const bindings::inode,
+    mode: u32,
+) -> Result<Inode> {
+    let node = match mode & bindings::S_IFMT {
+        bindings::S_IFIFO => Some(Node::new(Kind::Fifo)?),
+        bindings::S_IFDIR => None,
+        _ => return Err(EPERM),
+    };
+    let is_directory = node.is_none();
+    // SAFETY: By the caller's promise.
+    let inode = unsafe { Inode::new(sb, parent, mode, node) }?;
+    if is_directory {
+        let raw = inode.as_raw();
+        // SAFETY: Nobody else uses the inode yet, and the operations are static.
+        unsafe {
+            (*raw).i_op = DIRECTORY_OPERATIONS.get();
+            (*raw).__bindgen_anon_3.i_fop = &raw const bindings::simple_dir_operations;
+            bindings::inc_nlink(raw);
+        }
+    }
+    Ok(inode)
+}
+
+/// Makes `dentry` a new FIFO or directory.
+///
+/// # Safety
+///
+/// `parent` must be a locked directory of this file system, and `dentry` a free name in it.
+unsafe fn add_entry(
+    parent: *mut bindings::inode,
+    dentry: *mut bindings::dentry,
+    mode: u32,
+) -> Result {
+    // SAFETY: The parent is valid, and keeps its superblock alive.
+    let inode = unsafe { new_inode((*parent).i_sb, parent, mode) }?;
+    // SAFETY: All three are valid, and the name does not change while the parent is locked.
+    to_result(unsafe { glue::bsdpipe_label_inode(inode.as_raw(), parent, dentry) })?;
+    // SAFETY: The dentry has no inode, and takes our reference to this one.
+    unsafe { bindings::d_make_persistent(dentry, inode.into_raw()) };
+    // SAFETY: The parent is valid.
+    unsafe { glue::bsdpipe_set_mtime(parent, clock::time_of_tick().0) };
+    Ok(())
+}
+
+extern "C" fn create(
+    _idmap: *mut bindings::mnt_idmap,
+    _parent: *mut bindings::inode,
+    _dentry: *mut bindings::dentry,
+    _mode: bindings::umode_t,
+) -> c_int {
+    EPERM.to_errno()
+}
+
+/// # Safety
+///
+/// For the VFS alone, as `inode_operations::mknod`.
+unsafe extern "C" fn mknod(
+    _idmap: *mut bindings::mnt_idmap,
+    parent: *mut bindings::inode,
+    dentry: *mut bindings::dentry,
+    mode: bindings::umode_t,
+    _device: bindings::dev_t,
+) -> c_int {
+    // SAFETY: The VFS has locked the parent, and found the name free.
+    to_errno(unsafe { add_entry(parent, dentry, mode.into()) })
+}
+
+/// # Safety
+///
+/// For the VFS alone, as `inode_operations::mkdir`.
+unsafe extern "C" fn mkdir(
+    _idmap: *mut bindings::mnt_idmap,
+    parent: *mut bindings::inode,
+    dentry: *mut bindings::dentry,
+    mode: bindings::umode_t,
+) -> *mut bindings::dentry {
+    // SAFETY: The VFS has locked the parent, and found the name free.
+    if let Err(error) = unsafe { add_entry(parent, dentry, u32::from(mode) | bindings::S_IFDIR) } {
+        return error.to_ptr();
+    }
+    // SAFETY: The parent is valid and locked.
+    unsafe { bindings::inc_nlink(parent) };
+    ptr::null_mut()
+}
+
+/// # Safety
+///
+/// For the VFS alone, as `file_system_type::init_fs_context`.
+unsafe extern "C" fn init_fs_context(context: *mut bindings::fs_context) -> c_int {
+    // SAFETY: The context is ours to set up, and the operations are static.
+    unsafe { glue::bsdpipe_set_context_operations(context, CONTEXT_OPERATIONS.get()) };
+    0
+}
+
+/// # Safety
+///
+/// For the VFS alone, as `fs_context_operations::get_tree`.
+unsafe extern "C" fn get_tree(context: *mut bindings::fs_context) -> c_int {
+    // SAFETY: The context is valid.
+    unsafe { glue::get_tree_nodev(context, Some(fill_super)) }
+}
+
+/// # Safety
+///
+/// `sb` must be a new superblock, ours to set up.
+unsafe extern "C" fn fill_super(
+    sb: *mut bindings::super_block,
+    _context: *mut bindings::fs_context,
+) -> c_int {
+    // SAFETY: By the caller's promise.
+    unsafe {
+        (*sb).s_magic = glue::BSDPIPE_FS_MAGIC as c_ulong;
+        (*sb).s_op = SUPER_OPERATIONS.get();
+        (*sb).s_blocksize = PAGE_SIZE;
+        (*sb).s_blocksize_bits = PAGE_SHIFT as u8;
+        (*sb).s_time_gran = 1;
+        // Names that were looked up in vain, or removed, are not worth keeping.
+        (*sb).s_d_flags = bindings::dentry_flags_DCACHE_DONTCACHE;
+    }
+    // SAFETY: The superblock is one of ours, and outlives its root.
+    let root = unsafe { new_inode(sb, ptr::null(), bindings::S_IFDIR | 0o755) };
+    to_errno(root.and_then(|root| {
+        // SAFETY: `d_make_root` takes our reference, even if it fails.
+        let root = unsafe { bindings::d_make_root(root.into_raw()) };
+        // SAFETY: By the caller's promise.
+        unsafe { (*sb).s_root = root };
+        if root.is_null() {
+            return Err(ENOMEM);
+        }
+        Ok(())
+    }))
+}

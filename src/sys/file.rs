@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! More about an open file than the `kernel` crate tells.
+
+use super::{clock::Time, glue};
+use kernel::{
+    bindings,
+    fs::{file::flags, LocalFile},
+};
+
+/// Whether `file` has any of the `FMODE_*` bits in `mode`.
+pub(super) fn has_mode(file: &LocalFile, mode: u32) -> bool {
+    // SAFETY: The file is valid. Other bits of the word may change, so this is a `READ_ONCE`.
+    unsafe { (&raw const (*file.as_ptr()).f_mode).read_volatile() & mode != 0 }
+}
+
+/// The file's inode, which lives as long as it does.
+pub(super) fn inode_of(file: &LocalFile) -> *mut bindings::inode {
+    // SAFETY: The file is valid, and this field never changes.
+    unsafe { (*file.as_ptr()).f_inode }
+}
+
+/// Questions and changes that any open file allows.
+pub(crate) trait FileExt {
+    fn is_readable(&self) -> bool;
+    fn is_writable(&self) -> bool;
+    /// Whether `O_NONBLOCK` is clear.
+    fn is_blocking(&self) -> bool;
+    /// Sets the inode's access time, in memory only.
+    fn set_accessed(&self, time: Time);
+    /// Sets the inode's modification and change times, in memory only.
+    fn set_modified(&self, time: Time);
+}
+
+impl FileExt for LocalFile {
+    fn is_readable(&self) -> bool {
+        has_mode(self, glue::BSDPIPE_FMODE_READ)
+    }
+
+    fn is_writable(&self) -> bool {
+        has_mode(self, glue::BSDPIPE_FMODE_WRITE)
+    }
+
+    fn is_blocking(&self) -> bool {
+        self.flags() & flags::O_NONBLOCK == 0
+    }
+
+    fn set_accessed(&self, time: Time) {
+        // SAFETY: The inode is valid, and its times are set without a lock throughout the kernel.
+        unsafe { glue::bsdpipe_set_atime(inode_of(self), time.0) };
+    }
+
+    fn set_modified(&self, time: Time) {
+        // SAFETY: As above.
+        unsafe { glue::bsdpipe_set_mtime(inode_of(self), time.0) };
+    }
+}
+
+/// One read or write: its file, and its own flags.
+#[derive(Clone, Copy)]
+pub(crate) struct Call<'a> {
+    pub(crate) file: &'a LocalFile,
+    flags: u32,
+}
+
+impl Call<'_> {
+    /// # Safety
+    ///
+    /// `kiocb` must be valid, and its file stay open for the result's lifetime.
+    pub(super) unsafe fn from_raw(kiocb: *const bindings::kiocb) -> Self {
+        // SAFETY: By the caller's promise.
+        let (file, flags) = unsafe { ((*kiocb).ki_filp, (*kiocb).ki_flags as u32) };
+        // SAFETY: The file stays open, and a `LocalFile` stays with this task.
+        Self {
+            file: unsafe { LocalFile::from_raw_file(file) },
+            flags,
+        }
+    }
+
+    /// Neither `O_NONBLOCK` nor `RWF_NOWAIT`.
+    pub(crate) fn may_wait(self) -> bool {
+        self.file.is_blocking() && self.flags & glue::BSDPIPE_IOCB_NOWAIT == 0
+    }
+
+    /// Not `RWF_NOSIGNAL`.
+    pub(crate) fn may_signal(self) -> bool {
+        self.flags & glue::BSDPIPE_IOCB_NOSIGNAL == 0
+    }
+}

@@ -1,0 +1,214 @@
+// SPDX-License-Identifier: GPL-2.0
+/* Symbols for the macros and inline functions that Rust cannot call, and the parameters' declarations. */
+
+#include <linux/fsnotify.h>
+#include <linux/mm.h>
+#include <linux/module.h>
+#include <linux/sched/signal.h>
+#include <linux/security.h>
+#include <linux/uaccess.h>
+#include <linux/uio.h>
+
+#include "glue.h"
+
+#if !defined(CONFIG_64BIT) || !(defined(CONFIG_SPARSEMEM_VMEMMAP) || defined(CONFIG_FLATMEM))
+#error "bsdpipe needs a 64-bit kernel with CONFIG_SPARSEMEM_VMEMMAP or CONFIG_FLATMEM"
+#endif
+
+/* The values and their operations are in params.rs. */
+extern const struct kernel_param_ops BSDPIPE_PARAM_OPERATIONS;
+
+#define BSDPIPE_PARAM(name, symbol, mode, description)                   \
+	extern unsigned long symbol;                                     \
+	module_param_cb(name, &BSDPIPE_PARAM_OPERATIONS, &symbol, mode); \
+	MODULE_PARM_DESC(name, description)
+
+BSDPIPE_PARAM(nodes, BSDPIPE_NODES, 0444, "Number of /dev/bsdpipeN devices, 0 to 256 (default 4)");
+BSDPIPE_PARAM(mindirect, BSDPIPE_MINDIRECT, 0644,
+	      "Smallest write that may go direct, in bytes; 0 for none (default two pages)");
+BSDPIPE_PARAM(direct, BSDPIPE_DIRECT, 0644, "Which of those writes go direct: adaptive (default) or always");
+BSDPIPE_PARAM(loan_ms, BSDPIPE_LOAN_MS, 0644, "Longest that a direct write waits for its reader (default 10)");
+BSDPIPE_PARAM(timestamps, BSDPIPE_TIMESTAMPS, 0644, "Source of a pipe's times: tick (default), precise or off");
+BSDPIPE_PARAM(spin_ns, BSDPIPE_SPIN_NS, 0644, "Longest spin before a sleep; 0 for none (default 200000)");
+BSDPIPE_PARAM(max_size, BSDPIPE_MAX_SIZE, 0644, "Largest ring without CAP_SYS_RESOURCE, in bytes (default 1 MiB)");
+BSDPIPE_PARAM(max_user_size, BSDPIPE_MAX_USER_SIZE, 0644,
+	      "Most that all of one user's pipes may hold, in bytes (default 1 GiB)");
+BSDPIPE_PARAM(max_user_pinned, BSDPIPE_MAX_USER_PINNED, 0644,
+	      "Most that all of one user's pipes may pin, in bytes (default 64 MiB)");
+
+bool bsdpipe_fatal_signal_pending(void)
+{
+	return fatal_signal_pending(current);
+}
+
+bool bsdpipe_need_resched(void)
+{
+	return need_resched();
+}
+
+u64 bsdpipe_local_clock(void)
+{
+	return local_clock();
+}
+
+int bsdpipe_mutex_lock_killable(struct mutex *lock)
+{
+	return mutex_lock_killable(lock);
+}
+
+static DEFINE_MUTEX(bsdpipe_users);
+
+void bsdpipe_lock_users(void)
+{
+	mutex_lock(&bsdpipe_users);
+}
+
+void bsdpipe_unlock_users(void)
+{
+	mutex_unlock(&bsdpipe_users);
+}
+
+void bsdpipe_timer_setup(struct timer_list *timer, void (*function)(struct timer_list *))
+{
+	timer_setup(timer, function, 0);
+}
+
+void bsdpipe_init_delayed_work(struct delayed_work *work, work_func_t function)
+{
+	INIT_DELAYED_WORK(work, function);
+}
+
+void bsdpipe_pagefault_disable(void)
+{
+	pagefault_disable();
+}
+
+void bsdpipe_pagefault_enable(void)
+{
+	pagefault_enable();
+}
+
+void *bsdpipe_page_address(struct page *page)
+{
+	return page_address(page);
+}
+
+struct page *bsdpipe_virt_to_page(const void *address)
+{
+	return virt_to_page(address);
+}
+
+bool bsdpipe_page_is_anonymous(struct page *page)
+{
+	return folio_test_anon(page_folio(page));
+}
+
+void bsdpipe_get_page(struct page *page)
+{
+	get_page(page);
+}
+
+void bsdpipe_put_page(struct page *page)
+{
+	put_page(page);
+}
+
+bool bsdpipe_user_backed_iter(const struct iov_iter *iter)
+{
+	return user_backed_iter(iter);
+}
+
+void bsdpipe_set_atime(struct inode *inode, struct timespec64 time)
+{
+	inode_set_atime_to_ts(inode, time);
+}
+
+void bsdpipe_set_mtime(struct inode *inode, struct timespec64 time)
+{
+	inode_set_mtime_to_ts(inode, inode_set_ctime_to_ts(inode, time));
+}
+
+int bsdpipe_label_inode(struct inode *inode, struct inode *parent, struct dentry *dentry)
+{
+	return security_inode_init_security(inode, parent, &dentry->d_name, NULL, NULL);
+}
+
+void bsdpipe_allow_inotify(struct file *file)
+{
+	file_set_fsnotify_mode(file, FMODE_NONOTIFY_PERM);
+}
+
+void bsdpipe_file_start_write(struct file *file)
+{
+	file_start_write(file);
+}
+
+void bsdpipe_file_end_write(struct file *file)
+{
+	file_end_write(file);
+}
+
+void bsdpipe_init_sync_kiocb(struct kiocb *kiocb, struct file *file)
+{
+	init_sync_kiocb(kiocb, file);
+}
+
+void bsdpipe_fsnotify_access(struct file *file)
+{
+	fsnotify_access(file);
+}
+
+void bsdpipe_fsnotify_modify(struct file *file)
+{
+	fsnotify_modify(file);
+}
+
+void bsdpipe_set_context_operations(struct fs_context *context, const struct fs_context_operations *operations)
+{
+	context->ops = operations;
+}
+
+struct bsdpipe_linux_pipe_state bsdpipe_linux_pipe_state(struct pipe_inode_info *pipe)
+{
+	return (struct bsdpipe_linux_pipe_state){
+		pipe->head, pipe->tail, pipe->max_usage, pipe->readers, pipe->writers, READ_ONCE(pipe->files),
+	};
+}
+
+struct pipe_buffer *bsdpipe_linux_pipe_buffer(struct pipe_inode_info *pipe, unsigned int slot)
+{
+	return pipe_buf(pipe, slot);
+}
+
+int bsdpipe_linux_pipe_confirm(struct pipe_inode_info *pipe, struct pipe_buffer *buffer)
+{
+	return pipe_buf_confirm(pipe, buffer);
+}
+
+void bsdpipe_linux_pipe_pop(struct pipe_inode_info *pipe)
+{
+	pipe_buf_release(pipe, pipe_buf(pipe, pipe->tail));
+	pipe->tail++;
+}
+
+int bsdpipe_linux_pipe_wait_readable(struct pipe_inode_info *pipe)
+{
+	return wait_event_interruptible(pipe->rd_wait, !pipe_is_empty(pipe) || !READ_ONCE(pipe->writers));
+}
+
+int bsdpipe_linux_pipe_wait_writable(struct pipe_inode_info *pipe)
+{
+	return wait_event_interruptible(pipe->wr_wait, !pipe_is_full(pipe) || !READ_ONCE(pipe->readers));
+}
+
+void bsdpipe_linux_pipe_wake_readers(struct pipe_inode_info *pipe)
+{
+	wake_up_interruptible(&pipe->rd_wait);
+	kill_fasync(&pipe->fasync_readers, SIGIO, POLL_IN);
+}
+
+void bsdpipe_linux_pipe_wake_writers(struct pipe_inode_info *pipe)
+{
+	wake_up_interruptible(&pipe->wr_wait);
+	kill_fasync(&pipe->fasync_writers, SIGIO, POLL_OUT);
+}

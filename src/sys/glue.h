@@ -1,0 +1,96 @@
+/* SPDX-License-Identifier: GPL-2.0 */
+/*
+ * What the kernel crate's bindings lack: macros, inline functions, and a few headers.
+ * Kbuild runs bindgen on this file.
+ */
+#ifndef BSDPIPE_GLUE_H
+#define BSDPIPE_GLUE_H
+
+#include <asm/ioctls.h>
+#include <linux/fs.h>
+#include <linux/fs_context.h>
+#include <linux/magic.h>
+#include <linux/major.h>
+#include <linux/pipe_fs_i.h>
+#include <linux/poll.h>
+#include <linux/pseudo_fs.h>
+#include <linux/sched/clock.h>
+#include <linux/sched/stat.h>
+#include <linux/splice.h>
+
+#include <uapi/bsdpipe.h>
+
+#define BSDPIPE_CONSTANT(name) static const unsigned int BSDPIPE_##name = (__force unsigned int)name
+
+BSDPIPE_CONSTANT(EPOLLERR);
+BSDPIPE_CONSTANT(EPOLLHUP);
+BSDPIPE_CONSTANT(EPOLLIN);
+BSDPIPE_CONSTANT(EPOLLOUT);
+BSDPIPE_CONSTANT(EPOLLRDNORM);
+BSDPIPE_CONSTANT(EPOLLWRNORM);
+BSDPIPE_CONSTANT(FIONREAD);
+BSDPIPE_CONSTANT(FMODE_CAN_ODIRECT);
+BSDPIPE_CONSTANT(FMODE_LSEEK);
+BSDPIPE_CONSTANT(FMODE_NOWAIT);
+BSDPIPE_CONSTANT(FMODE_PREAD);
+BSDPIPE_CONSTANT(FMODE_PWRITE);
+BSDPIPE_CONSTANT(FMODE_READ);
+BSDPIPE_CONSTANT(FMODE_WRITE);
+BSDPIPE_CONSTANT(HZ);
+BSDPIPE_CONSTANT(IOCB_NOSIGNAL);
+BSDPIPE_CONSTANT(IOCB_NOWAIT);
+BSDPIPE_CONSTANT(MEM_MAJOR);
+BSDPIPE_CONSTANT(MINORBITS);
+BSDPIPE_CONSTANT(PIPEFS_MAGIC);
+BSDPIPE_CONSTANT(RWF_NOWAIT);
+BSDPIPE_CONSTANT(SPLICE_F_ALL);
+BSDPIPE_CONSTANT(SPLICE_F_NONBLOCK);
+BSDPIPE_CONSTANT(TASK_KILLABLE);
+
+/* Tasks, locks and timers. */
+bool bsdpipe_fatal_signal_pending(void);
+bool bsdpipe_need_resched(void);
+u64 bsdpipe_local_clock(void);
+int bsdpipe_mutex_lock_killable(struct mutex *lock);
+void bsdpipe_lock_users(void);
+void bsdpipe_unlock_users(void);
+void bsdpipe_timer_setup(struct timer_list *timer, void (*function)(struct timer_list *));
+void bsdpipe_init_delayed_work(struct delayed_work *work, work_func_t function);
+
+/* Memory. */
+void bsdpipe_pagefault_disable(void);
+void bsdpipe_pagefault_enable(void);
+void *bsdpipe_page_address(struct page *page);
+struct page *bsdpipe_virt_to_page(const void *address);
+bool bsdpipe_page_is_anonymous(struct page *page);
+void bsdpipe_get_page(struct page *page);
+void bsdpipe_put_page(struct page *page);
+bool bsdpipe_user_backed_iter(const struct iov_iter *iter);
+
+/* Files. */
+void bsdpipe_set_atime(struct inode *inode, struct timespec64 time);
+void bsdpipe_set_mtime(struct inode *inode, struct timespec64 time);
+int bsdpipe_label_inode(struct inode *inode, struct inode *parent, struct dentry *dentry);
+void bsdpipe_allow_inotify(struct file *file);
+void bsdpipe_file_start_write(struct file *file);
+void bsdpipe_file_end_write(struct file *file);
+void bsdpipe_init_sync_kiocb(struct kiocb *kiocb, struct file *file);
+void bsdpipe_fsnotify_access(struct file *file);
+void bsdpipe_fsnotify_modify(struct file *file);
+void bsdpipe_set_context_operations(struct fs_context *context, const struct fs_context_operations *operations);
+
+/* Linux's own pipe, whose structure bindgen cannot lay out. */
+struct bsdpipe_linux_pipe_state {
+	unsigned int head, tail, max_usage, readers, writers, files;
+};
+
+struct bsdpipe_linux_pipe_state bsdpipe_linux_pipe_state(struct pipe_inode_info *pipe);
+struct pipe_buffer *bsdpipe_linux_pipe_buffer(struct pipe_inode_info *pipe, unsigned int slot);
+int bsdpipe_linux_pipe_confirm(struct pipe_inode_info *pipe, struct pipe_buffer *buffer);
+void bsdpipe_linux_pipe_pop(struct pipe_inode_info *pipe);
+int bsdpipe_linux_pipe_wait_readable(struct pipe_inode_info *pipe);
+int bsdpipe_linux_pipe_wait_writable(struct pipe_inode_info *pipe);
+void bsdpipe_linux_pipe_wake_readers(struct pipe_inode_info *pipe);
+void bsdpipe_linux_pipe_wake_writers(struct pipe_inode_info *pipe);
+
+#endif /* BSDPIPE_GLUE_H */

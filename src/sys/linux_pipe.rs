@@ -1,0 +1,270 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One of Linux's own pipes, as the other side of a splice.
+
+use super::{file::inode_of, from_ssize, glue, task, Source};
+use core::{mem::ManuallyDrop, ptr};
+use kernel::{
+    bindings,
+    error::to_result,
+    fs::LocalFile,
+    page::{Page, PAGE_SIZE},
+    prelude::*,
+    types::{NotThreadSafe, Opaque},
+};
+
+/// The most buffers that one splice takes: all of a 1 MiB pipe's.
+const MAX_BUFFERS: u32 = 256;
+
+/// # Invariants
+///
+/// It is a valid `struct pipe_inode_info`.
+#[repr(transparent)]
+pub(crate) struct LinuxPipe(Opaque<bindings::pipe_inode_info>);
+
+impl LinuxPipe {
+    /// # Safety
+    ///
+    /// `raw` must be valid for `'a`.
+    pub(super) unsafe fn from_raw<'a>(raw: *mut bindings::pipe_inode_info) -> &'a Self {
+        // SAFETY: By the caller's promise, and the type is transparent.
+        unsafe { &*raw.cast() }
+    }
+
+    /// The pipe that `file` is open on, if it is one of Linux's.
+    pub(crate) fn of(file: &LocalFile) -> Option<&Self> {
+        let inode = inode_of(file);
+        // SAFETY: The inode is valid, and its type never changes.
+        if u32::from(unsafe { (*inode).i_mode }) & bindings::S_IFMT != bindings::S_IFIFO {
+            return None;
+        }
+        // SAFETY: Both are valid, and in a FIFO's inode this union holds a pipe or null.
+        let (pipe, private) = unsafe {
+            (
+                (*inode).__bindgen_anon_5.i_pipe,
+                (*file.as_ptr()).private_data,
+            )
+        };
+        // SAFETY: A file that points to its inode's pipe keeps that pipe alive.
+        (!pipe.is_null() && pipe == private.cast()).then(|| unsafe { Self::from_raw(pipe) })
+    }
+
+    pub(crate) fn lock(&self) -> LockedLinuxPipe<'_> {
+        // SAFETY: The pipe is valid by the invariant.
+        unsafe { glue::pipe_lock(self.0.get()) };
+        LockedLinuxPipe {
+            pipe: self,
+            _this_task: NotThreadSafe,
+        }
+    }
+}
+
+/// # Invariants
+///
+/// This task holds the pipe's mutex, or the pipe is private to it.
+pub(crate) struct LockedLinuxPipe<'a> {
+    pipe: &'a LinuxPipe,
+    _this_task: NotThreadSafe,
+}
+
+impl LockedLinuxPipe<'_> {
+    /// Borrows the caller's lock.
+    ///
+    /// # Safety
+    ///
+    /// `raw` must be valid and locked by this task, for the result's lifetime.
+    pub(super) unsafe fn from_raw(raw: *mut bindings::pipe_inode_info) -> ManuallyDrop<Self> {
+        // SAFETY: By the caller's promise.
+        let pipe = unsafe { LinuxPipe::from_raw(raw) };
+        ManuallyDrop::new(Self {
+            pipe,
+            _this_task: NotThreadSafe,
+        })
+    }
+
+    fn raw(&self) -> *mut bindings::pipe_inode_info {
+        self.pipe.0.get()
+    }
+
+    fn state(&self) -> glue::bsdpipe_linux_pipe_state {
+        // SAFETY: The pipe is valid and locked.
+        unsafe { glue::bsdpipe_linux_pipe_state(self.raw()) }
+    }
+
+    fn buffers_used(&self) -> u32 {
+        let state = self.state();
+        state.head.wrapping_sub(state.tail)
+    }
+
+    fn is_full(&self) -> bool {
+        self.buffers_used() >= self.state().max_usage
+    }
+
+    /// The buffer that is `index` from the front, if it is in use.
+    fn buffer(&mut self, index: u32) -> Option<&mut glue::pipe_buffer> {
+        let slot = self.state().tail.wrapping_add(index);
+        // SAFETY: The pipe is valid, and a buffer in use belongs to whoever holds the lock.
+        (index < self.buffers_used())
+            .then(|| unsafe { &mut *glue::bsdpipe_linux_pipe_buffer(self.raw(), slot) })
+    }
+
+    /// Whether this is the pipe that `sendfile` keeps for the current task.
+    pub(crate) fn is_private(&self) -> bool {
+        self.state().files == 0
+    }
+
+    /// Whether the present `sendfile` has moved something already: each starts from slot 0.
+    pub(crate) fn is_amid_sendfile(&self) -> bool {
+        self.is_private() && self.state().tail != 0
+    }
+
+    /// Runs `f` with the pipe unlocked.
+    pub(crate) fn unlocked<T>(&mut self, f: impl FnOnce() -> T) -> T {
+        // SAFETY: The pipe is valid and locked, and `self` cannot be used until it is again.
+        unsafe { glue::pipe_unlock(self.raw()) };
+        let result = f();
+        // SAFETY: The pipe is valid.
+        unsafe { glue::pipe_lock(self.raw()) };
+        result
+    }
+
+    /// Waits, if allowed, until there is data. Gives `false` at the end of the stream.
+    pub(crate) fn wait_for_data(&mut self, wait: bool) -> Result<bool> {
+        let raw = self.raw();
+        loop {
+            // An empty buffer is no data.
+            self.consume(0);
+            match (self.buffers_used(), self.state().writers) {
+                (1.., _) => return Ok(true),
+                (0, 0) => return Ok(false),
+                (0, 1..) if !wait => return Err(EAGAIN),
+                (0, 1..) => {}
+            }
+            // SAFETY: The pipe is valid.
+            to_result(self.unlocked(|| unsafe { glue::bsdpipe_linux_pipe_wait_readable(raw) }))?;
+        }
+    }
+
+    /// Waits, if allowed, until a buffer is free. With no reader, sends `SIGPIPE` and fails.
+    pub(crate) fn wait_for_room(&mut self, wait: bool) -> Result {
+        let raw = self.raw();
+        while self.state().readers != 0 {
+            if !self.is_full() {
+                return Ok(());
+            }
+            if !wait {
+                return Err(EAGAIN);
+            }
+            // SAFETY: The pipe is valid.
+            to_result(self.unlocked(|| unsafe { glue::bsdpipe_linux_pipe_wait_writable(raw) }))?;
+        }
+        task::send_sigpipe();
+        Err(EPIPE)
+    }
+
+    /// Runs `f` on up to `len` bytes from the front, which stay in the pipe.
+    pub(crate) fn as_source<T>(
+        &mut self,
+        mut len: usize,
+        f: impl FnOnce(&mut Source<'_>) -> T,
+    ) -> Result<T> {
+        let (raw, count) = (self.raw(), self.buffers_used().min(MAX_BUFFERS));
+        let mut parts = KVec::with_capacity(count as usize, GFP_KERNEL)?;
+        for index in 0..count {
+            let Some(buffer) = self.buffer(index).filter(|_| len != 0) else {
+                break;
+            };
+            // SAFETY: The pipe is valid and locked, and the buffer is one of its own.
+            match to_result(unsafe { glue::bsdpipe_linux_pipe_confirm(raw, buffer) }) {
+                Ok(()) => {}
+                // The page was truncated away, which ends the stream.
+                Err(error) if error == ENODATA || !parts.is_empty() => break,
+                Err(error) => return Err(error),
+            }
+            let (bv_page, bv_offset) = (buffer.page, buffer.offset);
+            let bv_len = len.min(buffer.len as usize) as u32;
+            if bv_len != 0 {
+                parts.push(
+                    bindings::bio_vec {
+                        bv_page,
+                        bv_len,
+                        bv_offset,
+                    },
+                    GFP_KERNEL,
+                )?;
+            }
+            len -= bv_len as usize;
+        }
+        // SAFETY: The buffers hold their pages, and stay while `self` is borrowed.
+        Ok(unsafe { Source::over_pages(&parts, f) })
+    }
+
+    /// Removes `len` bytes from the front, and any empty buffers behind them.
+    pub(crate) fn consume(&mut self, mut len: usize) {
+        let (raw, used) = (self.raw(), self.buffers_used());
+        while let Some(buffer) = self.buffer(0) {
+            let part = len.min(buffer.len as usize) as u32;
+            buffer.offset += part;
+            buffer.len -= part;
+            len -= part as usize;
+            if buffer.len != 0 {
+                break;
+            }
+            // SAFETY: The pipe is valid, locked, and not empty.
+            unsafe { glue::bsdpipe_linux_pipe_pop(raw) };
+        }
+        if self.buffers_used() < used && !self.is_private() {
+            // SAFETY: The pipe is valid.
+            unsafe { glue::bsdpipe_linux_pipe_wake_writers(raw) };
+        }
+    }
+
+    /// Copies what fits of `source`, which cannot fault, into new pages. The pipe has a reader.
+    pub(crate) fn append(&mut self, source: &mut Source<'_>) -> Result<usize> {
+        let mut total = 0;
+        while !source.is_empty() && !self.is_full() {
+            match self.append_page(source) {
+                Ok(len) => total += len,
+                Err(error) if total == 0 => return Err(error),
+                Err(_) => break,
+            }
+        }
+        Ok(total)
+    }
+
+    fn append_page(&mut self, source: &mut Source<'_>) -> Result<usize> {
+        // The pipe takes over the page's one reference, even if it refuses the page.
+        let page = ManuallyDrop::new(Page::alloc_page(GFP_KERNEL_ACCOUNT)?).as_ptr();
+        // SAFETY: The page is ours, and `source` is a valid source.
+        let len = unsafe {
+            bindings::_copy_from_iter(glue::bsdpipe_page_address(page), PAGE_SIZE, source.as_raw())
+        };
+        // The operations are the kernel's, since the buffer may outlive the module.
+        let ops = ptr::addr_of!(glue::nosteal_pipe_buf_ops);
+        let mut buffer = glue::pipe_buffer {
+            page,
+            offset: 0,
+            len: len as u32,
+            ops,
+            flags: 0,
+            private: 0,
+        };
+        // SAFETY: The pipe is valid and locked, and the buffer describes bytes that were just written.
+        match from_ssize(unsafe { glue::add_to_pipe(self.raw(), &mut buffer) })? {
+            0 => Err(EFAULT),
+            len => Ok(len),
+        }
+    }
+
+    pub(crate) fn wake_readers(&self) {
+        // SAFETY: The pipe is valid.
+        unsafe { glue::bsdpipe_linux_pipe_wake_readers(self.raw()) };
+    }
+}
+
+impl Drop for LockedLinuxPipe<'_> {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant, it is locked.
+        unsafe { glue::pipe_unlock(self.raw()) };
+    }
+}

@@ -1,0 +1,183 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A file, a socket or a device, as the other side of a splice.
+//!
+//! The kernel's splice operations need a Linux pipe, so these use `read_iter` and `write_iter`.
+
+use super::{
+    file::{has_mode, inode_of},
+    from_ssize, glue, Dest, Source,
+};
+use core::ptr;
+use kernel::{
+    bindings,
+    error::to_result,
+    fs::{file::flags, LocalFile},
+    prelude::*,
+};
+
+/// A file that is open in the right direction, allows splicing, and is no pipe of either kind.
+pub(crate) struct OtherFile<'a> {
+    file: &'a LocalFile,
+    /// The caller's own position, if the file's is to be left alone.
+    offset: Option<&'a mut i64>,
+}
+
+impl<'a> OtherFile<'a> {
+    /// Checks that `len` bytes may be spliced from `file`, which is readable.
+    pub(crate) fn source(
+        file: &'a LocalFile,
+        offset: Option<&'a mut i64>,
+        len: usize,
+    ) -> Result<Self> {
+        let this = Self { file, offset };
+        this.verify(bindings::READ, glue::BSDPIPE_FMODE_PREAD, len)?;
+        let operations = this.operations();
+        let is_generic =
+            operations.splice_read.map(|f| f as usize) == Some(bindings::copy_splice_read as usize);
+        this.require(
+            operations.splice_read.is_some() && operations.read_iter.is_some(),
+            is_generic,
+        )
+    }
+
+    /// Checks that `len` bytes may be spliced to `file`, which is writable.
+    pub(crate) fn destination(
+        file: &'a LocalFile,
+        offset: Option<&'a mut i64>,
+        len: usize,
+    ) -> Result<Self> {
+        let this = Self { file, offset };
+        this.verify(bindings::WRITE, glue::BSDPIPE_FMODE_PWRITE, len)?;
+        let operations = this.operations();
+        let is_generic = operations.splice_write.map(|f| f as usize)
+            == Some(bindings::iter_file_splice_write as usize);
+        let is_able = operations.splice_write.is_some() && operations.write_iter.is_some();
+        this.require(is_able && file.flags() & flags::O_APPEND == 0, is_generic)
+    }
+
+    fn operations(&self) -> &'a bindings::file_operations {
+        // SAFETY: An open file has operations, which it keeps alive.
+        unsafe { &*(*self.file.as_ptr()).f_op }
+    }
+
+    fn kind(&self) -> u32 {
+        // SAFETY: The inode is valid, and its type never changes.
+        u32::from(unsafe { (*inode_of(self.file)).i_mode }) & bindings::S_IFMT
+    }
+
+    fn verify(&self, direction: u32, positional_mode: u32, len: usize) -> Result {
+        if self.offset.is_some() && !has_mode(self.file, positional_mode) {
+            return Err(EINVAL);
+        }
+        let (file, position) = (self.file.as_ptr(), self.position());
+        // SAFETY: The file and the position are valid.
+        to_result(unsafe { bindings::rw_verify_area(direction as c_int, file, &position, len) })
+    }
+
+    /// A driver with a splice of its own may want pages, not a copy; `/dev/null` and its kin do not.
+    fn require(self, is_able: bool, is_generic: bool) -> Result<Self> {
+        // SAFETY: The inode is valid, and its device number never changes.
+        let major = unsafe { (*inode_of(self.file)).i_rdev } >> glue::BSDPIPE_MINORBITS;
+        let is_plain = match self.kind() {
+            bindings::S_IFREG | bindings::S_IFBLK | bindings::S_IFSOCK => true,
+            bindings::S_IFCHR => is_generic || major == glue::BSDPIPE_MEM_MAJOR,
+            _ => false,
+        };
+        (is_able && is_plain).then_some(self).ok_or(EINVAL)
+    }
+
+    fn position(&self) -> i64 {
+        match &self.offset {
+            Some(offset) => **offset,
+            // SAFETY: The file is valid, and `splice` itself reads this word without its lock.
+            None => unsafe { (&raw const (*self.file.as_ptr()).f_pos).read_volatile() },
+        }
+    }
+
+    /// Runs `transfer` with the position, and keeps the new one if it moves anything.
+    fn at_position(&mut self, transfer: impl FnOnce(&mut i64) -> isize) -> Result<usize> {
+        let mut position = self.position();
+        let moved = from_ssize(transfer(&mut position))?;
+        match &mut self.offset {
+            _ if moved == 0 => {}
+            Some(offset) => **offset = position,
+            // SAFETY: The file is valid, and `splice` itself writes this word without its lock.
+            None => unsafe { (&raw mut (*self.file.as_ptr()).f_pos).write_volatile(position) },
+        }
+        Ok(moved)
+    }
+
+    /// Reads into `dest`. Only a socket heeds `wait`, as in `splice`.
+    pub(crate) fn read(&mut self, dest: &mut Dest<'_>, wait: bool) -> Result<usize> {
+        let file = self.file.as_ptr();
+        let hurry = !wait && self.kind() == bindings::S_IFSOCK;
+        let flags = if hurry {
+            glue::BSDPIPE_RWF_NOWAIT as c_int
+        } else {
+            0
+        };
+        // SAFETY: The file and the position are valid, and `dest` is a valid destination.
+        self.at_position(|at| unsafe { bindings::vfs_iter_read(file, dest.as_raw(), at, flags) })
+    }
+
+    /// Whether [`Self::send_to`] can work.
+    pub(crate) fn can_send_to(&self, to: &LocalFile) -> bool {
+        has_mode(self.file, glue::BSDPIPE_FMODE_LSEEK) && to.flags() & flags::O_APPEND == 0
+    }
+
+    /// Does what `sendfile` does.
+    pub(crate) fn send_to(&mut self, to: &LocalFile, len: usize) -> Result<usize> {
+        let (from, len) = (self.file.as_ptr(), len.min(i32::MAX as usize));
+        // SAFETY: Both files and both positions are valid.
+        let moved = self.at_position(|at| unsafe {
+            glue::do_splice_direct(from, at, to.as_ptr(), &mut 0, len, 0)
+        })?;
+        if moved != 0 {
+            // SAFETY: The file is valid.
+            unsafe { glue::bsdpipe_fsnotify_access(from) };
+        }
+        Ok(moved)
+    }
+
+    /// Holds off a freeze of the file's file system. As in `splice`, this comes before a pipe's lock.
+    pub(crate) fn start_writing(&mut self) -> Writing<'_, 'a> {
+        // SAFETY: The file is valid.
+        unsafe { glue::bsdpipe_file_start_write(self.file.as_ptr()) };
+        Writing(self)
+    }
+}
+
+/// # Invariants
+///
+/// This task has called `file_start_write` on the file.
+pub(crate) struct Writing<'a, 'file>(&'a mut OtherFile<'file>);
+
+impl Writing<'_, '_> {
+    pub(crate) fn write(&mut self, source: &mut Source<'_>) -> Result<usize> {
+        let (file, write_iter) = (self.0.file.as_ptr(), self.0.operations().write_iter);
+        let write_iter = write_iter.ok_or(EINVAL)?;
+        let moved = self.0.at_position(|at| {
+            let mut request = bindings::kiocb::default();
+            // SAFETY: The request is valid for writes, and the file is valid.
+            unsafe { glue::bsdpipe_init_sync_kiocb(&mut request, file) };
+            request.ki_pos = *at;
+            // SAFETY: It is the file's own operation, with a synchronous request and a valid source.
+            let moved = unsafe { write_iter(ptr::from_mut(&mut request), source.as_raw()) };
+            *at = request.ki_pos;
+            moved
+        })?;
+        if moved != 0 {
+            // SAFETY: The file is valid.
+            unsafe { glue::bsdpipe_fsnotify_modify(file) };
+        }
+        Ok(moved)
+    }
+}
+
+impl Drop for Writing<'_, '_> {
+    fn drop(&mut self) {
+        // SAFETY: By the invariant, it was started.
+        unsafe { glue::bsdpipe_file_end_write(self.0.file.as_ptr()) };
+    }
+}

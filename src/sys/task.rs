@@ -1,0 +1,51 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The current task, and its CPU.
+
+use super::glue;
+use kernel::{bindings, cpu::CpuId, prelude::*, task::Task};
+
+pub(crate) use kernel::processor::cpu_relax as relax;
+
+/// A number that no other living task has.
+pub(crate) fn id() -> usize {
+    Task::current_raw().addr()
+}
+
+/// Where the task runs, for now.
+pub(crate) fn cpu() -> usize {
+    CpuId::current().as_u32() as usize
+}
+
+pub(crate) fn signal_pending() -> bool {
+    current!().signal_pending()
+}
+
+/// Whether the task is being killed.
+pub(crate) fn is_dying() -> bool {
+    // SAFETY: It has no preconditions.
+    unsafe { glue::bsdpipe_fatal_signal_pending() }
+}
+
+/// Whether no other task is ready to run on this CPU.
+pub(crate) fn is_alone() -> bool {
+    // SAFETY: It has no preconditions.
+    unsafe { glue::single_task_running() }
+}
+
+/// Whether spinning keeps nobody waiting: no other task, and no signal.
+pub(crate) fn may_spin() -> bool {
+    // SAFETY: It has no preconditions.
+    is_alone() && !unsafe { glue::bsdpipe_need_resched() } && !signal_pending()
+}
+
+/// Whether the task has `CAP_SYS_RESOURCE`. Asking is audited, so ask last.
+pub(crate) fn may_exceed_limits() -> bool {
+    // SAFETY: The capability is a valid one.
+    unsafe { bindings::capable(bindings::CAP_SYS_RESOURCE as c_int) }
+}
+
+pub(crate) fn send_sigpipe() {
+    // SAFETY: The current task is valid, and so is the signal.
+    unsafe { bindings::send_sig(bindings::SIGPIPE as c_int, Task::current_raw(), 0) };
+}
