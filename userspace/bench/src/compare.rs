@@ -12,8 +12,7 @@ use bsdpipe_rig::stats::Estimate;
 
 use crate::options::Style;
 use crate::results::{Cell, Results, Series, metric};
-use crate::table::{Page, interval};
-use crate::units::{number, ratio};
+use crate::table::{Page, Row};
 
 /// Each metric that is compared, with its name and the words for a rise and a fall.
 const FIGURES: [(&str, &str, [&str; 2]); 3] = [
@@ -71,43 +70,33 @@ pub fn render(before: &Results, after: &Results, style: Style) -> Result<String>
             };
             *count += 1;
             if style.detail || verdict != Verdict::Noise {
-                rows.push(vec![
-                    new_cell.title(),
-                    new.peer.clone(),
-                    figure.to_owned(),
-                    ratio(was.median),
-                    interval(Some(was), number),
-                    ratio(is.median),
-                    interval(Some(is), number),
-                    format!("{:+.0}%", (is.median / was.median - 1.0) * 100.0),
-                    words.to_owned(),
-                ]);
+                let change = (is.median / was.median - 1.0) * 100.0;
+                let row = Row::of(new_cell)
+                    .words("Way", &new.peer)
+                    .words("Figure", figure)
+                    .ratio("Before", Some(was))
+                    .ratio("After", Some(is))
+                    .figure("Change", Some(format!("{change:+.0}%")))
+                    .words("Verdict", words);
+                rows.push(row);
             }
         }
     }
 
     let mut page = Page::new(style);
     page.lines(circumstances(before, after));
-    let headings = [
-        "<Cell",
-        "<Way",
-        "<Figure",
-        "Before",
-        "95% interval",
-        "After",
-        "95% interval",
-        "Change",
-        "<Verdict",
-    ];
-    page.table(
-        "Ratios to Linux's default pipe in the same run",
-        &headings,
-        rows,
-    );
+    if pairs
+        .iter()
+        .any(|((old, _), (new, _))| old.round_ms != new.round_ms)
+    {
+        page.lines(["The runs had different --time options.".to_owned()]);
+    }
+    page.table("Ratios to Linux's default pipe in the same run", rows);
     let unmatched =
         (before.subjects().count() + after.subjects().count()).saturating_sub(2 * pairs.len());
     page.lines([format!(
-        "Figures: {changed} changed, {noise} within noise, {unjudged} with too few rounds to tell. Cells in only one run: {unmatched}."
+        "Figures: {changed} changed, {noise} within noise, {unjudged} with too few rounds to tell. \
+         Cells in only one run: {unmatched}."
     )]);
     Ok(page.finish())
 }

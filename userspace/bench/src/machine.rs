@@ -76,8 +76,8 @@ impl Machine {
         match self.environment.as_str() {
             "icount" => "emulated, counting an instruction as a nanosecond",
             _ if self.emulated => "emulated",
-            "hardware" => "on hardware",
-            "kvm" | "virtual" => "in a virtual machine, not emulated",
+            "hardware" => "real hardware",
+            "kvm" | "virtual" => "virtual, not emulated",
             _ => "not known to be emulated",
         }
     }

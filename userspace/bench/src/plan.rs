@@ -84,7 +84,8 @@ impl Plan {
                 let needed = shape.channels();
                 if needed > devices && case.peers.contains(&Peer::BsdDevice) {
                     case.peers.retain(|&peer| peer != Peer::BsdDevice);
-                    self.note(format!("Left out: {work} on devices, which needs the module loaded with nodes={needed}."));
+                    let cure = format!("needs the module loaded with nodes={needed}");
+                    self.note(format!("Left out: {work} on devices, which {cure}."));
                 }
             }
             match case.obstacle(cpus) {

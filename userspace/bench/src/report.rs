@@ -8,7 +8,7 @@ use bsdpipe_rig::stats::Estimate;
 
 use crate::options::Style;
 use crate::results::{Cell, Results, Role, Series, metric, unit};
-use crate::table::{Page, interval, median};
+use crate::table::{Page, Row};
 use crate::units::{self, number, percent, ratio};
 
 pub fn render(results: &Results, style: Style) -> String {
@@ -38,24 +38,19 @@ pub fn render(results: &Results, style: Style) -> String {
     page.finish()
 }
 
-/// A row that begins with the cell's work, size and placement.
-fn row<const N: usize>(cell: &Cell, rest: [String; N]) -> Vec<String> {
-    let size = cell.size.map(units::size).unwrap_or_default();
-    [
-        cell.work.clone(),
-        size,
-        cell.placement.clone().unwrap_or_default(),
-    ]
-    .into_iter()
-    .chain(rest)
-    .collect()
+/// Adds a series' rate and its interval, lowest figure first even where it is shown as a time.
+fn with_rate(row: Row, cell: &Cell, series: &Series) -> Row {
+    let mut rate = series.estimate(metric::RATE);
+    if let Some(rate) = rate.as_mut().filter(|_| cell.unit != unit::BYTE) {
+        rate.interval = rate.interval.map(|(low, high)| (high, low));
+    }
+    let format = |rate| units::rate(rate, &cell.unit);
+    row.median("Median", rate, format).interval(rate, format)
 }
 
-fn rate(cell: &Cell, series: Option<&Series>) -> String {
-    median(
-        series.and_then(|series| series.estimate(metric::RATE)),
-        |rate| units::rate(rate, &cell.unit),
-    )
+fn over_linux(cell: &Cell, series: &Series, metric: &str) -> Option<Estimate> {
+    cell.ratio(series, metric)
+        .filter(|_| series.role != Role::Baseline)
 }
 
 fn timed_subjects(results: &Results) -> impl Iterator<Item = (&Cell, &Series, Estimate)> {
@@ -69,51 +64,26 @@ fn speeds(page: &mut Page, results: &Results) {
         .subjects()
         .any(|(_, subject)| subject.peer != "bsdpipe");
     let rows = timed_subjects(results).map(|(cell, subject, speed)| {
+        let rate = |rate| units::rate(rate, &cell.unit);
+        let linux = cell
+            .with_role(Role::Baseline)
+            .and_then(|linux| linux.estimate(metric::RATE));
         let best = cell.best_rival();
-        row(
-            cell,
-            [
-                if names_the_way {
-                    subject.peer.clone()
-                } else {
-                    String::new()
-                },
-                rate(cell, Some(subject)),
-                rate(cell, cell.with_role(Role::Baseline)),
-                ratio(speed.median),
-                interval(Some(speed), number),
-                cell.floor
-                    .map(|floor| floor.to_string())
-                    .unwrap_or_default(),
-                median(
-                    best.and_then(|best| subject.over(best, metric::RATE)),
-                    ratio,
-                ),
-                best.map(|best| best.peer.clone()).unwrap_or_default(),
-                median(cell.ratio(subject, metric::CPU_NS), ratio),
-                median(subject.estimate(metric::DIRECT_SHARE), percent),
-                losses(cell, subject, speed).join(", "),
-            ],
-        )
+        let over_best = best.and_then(|best| subject.over(best, metric::RATE));
+        Row::of(cell)
+            .words("Way", if names_the_way { &subject.peer } else { "" })
+            .median("bsdpipe", subject.estimate(metric::RATE), rate)
+            .median("Linux", linux, rate)
+            .ratio("Speed", Some(speed))
+            .figure("Floor", cell.floor.map(|floor| floor.to_string()))
+            .median("Over best", over_best, ratio)
+            .words("Rival", best.map_or("", |best| &best.peer))
+            .median("CPU", cell.ratio(subject, metric::CPU_NS), ratio)
+            .median("Direct", subject.estimate(metric::DIRECT_SHARE), percent)
+            .words("Losses", &losses(cell, subject, speed).join(", "))
     });
     page.table(
         "Speed and CPU time, over those of Linux's default pipe",
-        &[
-            "<Work",
-            "Size",
-            "<CPUs",
-            "<Way",
-            "bsdpipe",
-            "Linux",
-            "Speed",
-            "95% interval",
-            "Floor",
-            "Over best",
-            "<Rival",
-            "CPU",
-            "Direct",
-            "<Losses",
-        ],
         rows,
     );
 }
@@ -149,144 +119,71 @@ fn in_unit<'a>(results: &'a Results, unit: &str) -> impl Iterator<Item = (&'a Ce
 
 fn round_trips(page: &mut Page, results: &Results) {
     let rows = in_unit(results, unit::TRIP).map(|(cell, series)| {
-        let (middle, tail) = (
-            series.estimate(metric::MEDIAN_NS),
-            series.estimate(metric::P99_NS),
-        );
-        row(
-            cell,
-            [
-                series.peer.clone(),
-                median(middle, units::time),
-                interval(middle, units::time),
-                median(tail, units::time),
-                interval(tail, units::time),
-            ],
-        )
+        let [middle, tail] = [metric::MEDIAN_NS, metric::P99_NS].map(|name| series.estimate(name));
+        Row::of(cell)
+            .words("Peer", &series.peer)
+            .median("Median", middle, units::time)
+            .interval(middle, units::time)
+            .median("99th percentile", tail, units::time)
+            .interval(tail, units::time)
     });
-    let headings = [
-        "<Work",
-        "Size",
-        "<CPUs",
-        "<Peer",
-        "Median",
-        "95% interval",
-        "99th percentile",
-        "95% interval",
-    ];
-    page.table("Single round trips", &headings, rows);
+    page.table("Single round trips", rows);
 }
 
 fn trickles(page: &mut Page, results: &Results) {
     let rows = in_unit(results, unit::WRITE).map(|(cell, series)| {
-        let over_linux = cell
-            .ratio(series, metric::CPU_NS)
-            .filter(|_| series.role != Role::Baseline);
-        row(
-            cell,
-            [
-                series.peer.clone(),
-                median(series.estimate(metric::CPU_NS), units::time),
-                median(over_linux, ratio),
-                interval(over_linux, number),
-            ],
-        )
+        Row::of(cell)
+            .words("Peer", &series.peer)
+            .median("CPU a write", series.estimate(metric::CPU_NS), units::time)
+            .ratio("Over Linux", over_linux(cell, series, metric::CPU_NS))
     });
-    let headings = [
-        "<Work",
-        "Size",
-        "<CPUs",
-        "<Peer",
-        "CPU a write",
-        "Over Linux",
-        "95% interval",
-    ];
-    page.table("CPU time of one write a millisecond", &headings, rows);
+    page.table("CPU time of one write a millisecond", rows);
 }
 
 fn calls(page: &mut Page, results: &Results) {
-    let nanoseconds = |series: &Series| -> Vec<f64> {
-        series
-            .values(metric::RATE)
-            .iter()
-            .map(|rate| 1e9 / rate)
-            .collect()
+    fn costs(series: &Series) -> impl Iterator<Item = f64> {
+        series.values(metric::RATE).iter().map(|rate| 1e9 / rate)
+    }
+    let whole = |cost: f64| format!("{cost:.0}");
+    let heading = match results.machine.counts_instructions() {
+        true => "Instructions",
+        false => "Nanoseconds",
     };
-    let whole = |value: f64| format!("{value:.0}");
-    let rows = in_unit(results, unit::CALL)
-        .filter(|(cell, _)| cell.series.len() > 1)
-        .map(|(cell, series)| {
-            let limit = cell
-                .with_role(Role::Limit)
-                .filter(|_| series.role != Role::Limit);
-            let excess = limit.and_then(|limit| {
-                Estimate::of(
-                    iter::zip(nanoseconds(series), nanoseconds(limit))
-                        .map(|(own, limit)| own - limit),
-                )
-            });
-            vec![
-                series.peer.clone(),
-                median(Estimate::of(nanoseconds(series)), whole),
-                median(excess, whole),
-                interval(excess, whole),
-            ]
-        });
-    let cost = if results.machine.counts_instructions() {
-        "Instructions"
-    } else {
-        "Nanoseconds"
-    };
-    page.table(
-        "A 1-byte write and read in one process",
-        &["<Peer", cost, "Above null-zero", "95% interval"],
-        rows,
-    );
+    let compared = in_unit(results, unit::CALL).filter(|(cell, _)| cell.series.len() > 1);
+    let rows = compared.map(|(cell, series)| {
+        let limit = cell
+            .with_role(Role::Limit)
+            .filter(|_| series.role != Role::Limit);
+        let rounds = iter::zip(costs(series), limit.into_iter().flat_map(costs));
+        let excess = Estimate::of(rounds.map(|(own, limit)| own - limit));
+        Row::default()
+            .words("Peer", &series.peer)
+            .median(heading, Estimate::of(costs(series)), whole)
+            .median("Above null-zero", excess, whole)
+            .interval(excess, whole)
+    });
+    page.table("A 1-byte write and read in one process", rows);
 }
 
 fn memory(page: &mut Page, results: &Results) {
     let rows = in_unit(results, unit::PIPE).map(|(cell, series)| {
-        let over_linux = cell
-            .ratio(series, metric::KERNEL_BYTES)
-            .filter(|_| series.role != Role::Baseline);
-        vec![
-            series.peer.clone(),
-            median(series.estimate(metric::KERNEL_BYTES), number),
-            median(over_linux, ratio),
-            interval(over_linux, number),
-        ]
+        Row::default()
+            .words("Peer", &series.peer)
+            .median("Bytes", series.estimate(metric::KERNEL_BYTES), number)
+            .ratio("Over Linux", over_linux(cell, series, metric::KERNEL_BYTES))
     });
     page.table(
         "Kernel memory of an empty pipe, 3 s after its traffic",
-        &["<Peer", "Bytes", "Over Linux", "95% interval"],
         rows,
     );
-}
-
-/// The interval of a rate, lowest figure first even where it is shown as a time.
-fn rate_interval(cell: &Cell, series: &Series) -> String {
-    let mut estimate = series.estimate(metric::RATE);
-    if let Some(estimate) = estimate.as_mut().filter(|_| cell.unit != unit::BYTE) {
-        estimate.interval = estimate.interval.map(|(low, high)| (high, low));
-    }
-    interval(estimate, |rate| units::rate(rate, &cell.unit))
 }
 
 fn limits(page: &mut Page, results: &Results) {
     let alone = results
         .series()
         .filter(|(cell, series)| cell.series.len() == 1 && series.role == Role::Limit);
-    let rows = alone.map(|(cell, series)| {
-        row(
-            cell,
-            [rate(cell, Some(series)), rate_interval(cell, series)],
-        )
-    });
-    page.table(
-        "Limits",
-        &["<Work", "Size", "<CPUs", "Median", "95% interval"],
-        rows,
-    );
+    let rows = alone.map(|(cell, series)| with_rate(Row::of(cell), cell, series));
+    page.table("Limits", rows);
 }
 
 fn details(page: &mut Page, results: &Results) {
@@ -295,39 +192,17 @@ fn details(page: &mut Page, results: &Results) {
         .filter(|(_, series)| !series.values(metric::RATE).is_empty());
     let rows = timed.map(|(cell, series)| {
         let cpu = |nanoseconds| format!("{}/{}", units::time(nanoseconds), cell.unit);
-        row(
-            cell,
-            [
-                series.peer.clone(),
-                rate(cell, Some(series)),
-                rate_interval(cell, series),
-                median(cell.ratio(series, metric::RATE), ratio),
-                median(series.estimate(metric::CPU_NS), cpu),
-                median(series.estimate(metric::DIRECT_SHARE), percent),
-                median(series.estimate(metric::SHARED_SHARE), percent),
-                median(series.estimate(metric::SPINS), number),
-                median(series.estimate(metric::SLEEPS), number),
-                median(series.estimate(metric::RECALLS), number),
-            ],
-        )
+        with_rate(Row::of(cell).words("Peer", &series.peer), cell, series)
+            .median("Speed", cell.ratio(series, metric::RATE), ratio)
+            .median("CPU", series.estimate(metric::CPU_NS), cpu)
+            .median("Direct", series.estimate(metric::DIRECT_SHARE), percent)
+            .median("Shared", series.estimate(metric::SHARED_SHARE), percent)
+            .median("Spins", series.estimate(metric::SPINS), number)
+            .median("Sleeps", series.estimate(metric::SLEEPS), number)
+            .median("Recalls", series.estimate(metric::RECALLS), number)
     });
     page.table(
         "Every peer; spins, sleeps and recalls are for each write",
-        &[
-            "<Work",
-            "Size",
-            "<CPUs",
-            "<Peer",
-            "Median",
-            "95% interval",
-            "Speed",
-            "CPU",
-            "Direct",
-            "Shared",
-            "Spins",
-            "Sleeps",
-            "Recalls",
-        ],
         rows,
     );
 }

@@ -6,10 +6,66 @@ use bsdpipe_rig::stats::Estimate;
 use comfy_table::{CellAlignment, Table, TableComponent, presets};
 
 use crate::options::Style;
+use crate::results::Cell;
 use crate::units;
 
-/// A heading that starts with `<` has its column on the left. The others, of numbers, are on the right.
-pub type Headings<'a> = &'a [&'a str];
+/// One line of a table. Each entry names its column, and all rows of a table have the same columns.
+#[derive(Default)]
+pub struct Row(Vec<Entry>);
+
+struct Entry {
+    heading: &'static str,
+    alignment: CellAlignment,
+    text: String,
+}
+
+impl Row {
+    /// A row that begins with the cell's work, size and placement.
+    pub fn of(cell: &Cell) -> Self {
+        Self::default()
+            .words("Work", &cell.work)
+            .figure("Size", cell.size.map(units::size))
+            .words("CPUs", cell.placement.as_deref().unwrap_or_default())
+    }
+
+    pub fn words(self, heading: &'static str, text: &str) -> Self {
+        self.with(heading, CellAlignment::Left, text.to_owned())
+    }
+
+    pub fn figure(self, heading: &'static str, text: Option<String>) -> Self {
+        self.with(heading, CellAlignment::Right, text.unwrap_or_default())
+    }
+
+    pub fn median(
+        self,
+        heading: &'static str,
+        estimate: Option<Estimate>,
+        format: impl Fn(f64) -> String,
+    ) -> Self {
+        self.figure(heading, estimate.map(|estimate| format(estimate.median)))
+    }
+
+    pub fn interval(self, estimate: Option<Estimate>, format: impl Fn(f64) -> String) -> Self {
+        let ends = estimate.and_then(|estimate| estimate.interval);
+        let text = ends.map(|(low, high)| format!("{} to {}", format(low), format(high)));
+        self.figure("95% interval", text)
+    }
+
+    /// A ratio's median and its interval.
+    pub fn ratio(self, heading: &'static str, ratio: Option<Estimate>) -> Self {
+        self.median(heading, ratio, units::ratio)
+            .interval(ratio, units::number)
+    }
+
+    fn with(mut self, heading: &'static str, alignment: CellAlignment, text: String) -> Self {
+        self.0.push(Entry {
+            heading,
+            alignment,
+            text,
+        });
+        self
+    }
+}
 
 pub struct Page {
     markdown: bool,
@@ -32,31 +88,18 @@ impl Page {
     }
 
     /// Leaves out a column that is empty in every row, and a table with no rows.
-    pub fn table(
-        &mut self,
-        title: &str,
-        headings: Headings,
-        rows: impl IntoIterator<Item = Vec<String>>,
-    ) {
-        let rows: Vec<_> = rows.into_iter().collect();
-        if rows.is_empty() {
-            return;
-        }
-        let used: Vec<usize> = (0..headings.len())
-            .filter(|&column| rows.iter().any(|row| !row[column].is_empty()))
-            .collect();
+    pub fn table(&mut self, title: &str, rows: impl IntoIterator<Item = Row>) {
+        let rows: Vec<_> = rows.into_iter().map(|row| row.0).collect();
+        let Some(first) = rows.first() else { return };
+        let is_used = |&column: &usize| rows.iter().any(|row| !row[column].text.is_empty());
+        let used: Vec<usize> = (0..first.len()).filter(is_used).collect();
         let mut table = Table::new();
-        table.set_header(
-            used.iter()
-                .map(|&column| headings[column].trim_start_matches('<')),
-        );
+        table.set_header(used.iter().map(|&column| first[column].heading));
         for row in &rows {
-            table.add_row(used.iter().map(|&column| self.escape(&row[column])));
+            table.add_row(used.iter().map(|&column| self.escape(&row[column].text)));
         }
         for (column, &index) in table.column_iter_mut().zip(&used) {
-            if !headings[index].starts_with('<') {
-                column.set_cell_alignment(CellAlignment::Right);
-            }
+            column.set_cell_alignment(first[index].alignment);
             if !self.markdown {
                 column.set_padding((0, 2));
             }
@@ -88,18 +131,4 @@ impl Page {
         }
         escaped
     }
-}
-
-/// The median, or nothing.
-pub fn median(estimate: Option<Estimate>, format: impl Fn(f64) -> String) -> String {
-    estimate
-        .map(|estimate| format(estimate.median))
-        .unwrap_or_default()
-}
-
-/// The interval, or nothing.
-pub fn interval(estimate: Option<Estimate>, format: impl Fn(f64) -> String) -> String {
-    let ends = estimate.and_then(|estimate| estimate.interval);
-    ends.map(|(low, high)| format!("{} to {}", format(low), format(high)))
-        .unwrap_or_default()
 }
