@@ -29,11 +29,8 @@ fn ioctl_with<T>(fd: impl AsFd, request: u32, arguments: &T) -> nix::Result<usiz
 fn refuses_bad_addresses(fd: impl AsFd, request: u32) {
     for address in BAD_ADDRESSES {
         // SAFETY: Nothing of this process is at the address.
-        assert_eq!(
-            unsafe { pipe::ioctl(&fd, request, address) },
-            Err(Errno::EFAULT),
-            "at {address:#x}"
-        );
+        let result = unsafe { pipe::ioctl(&fd, request, address) };
+        assert_eq!(result, Err(Errno::EFAULT), "at {address:#x}");
     }
 }
 
@@ -46,20 +43,16 @@ fn bad_buffers(way: Way, route: Route) {
         .flat_map(|address| [(address, 1), (address, LENDABLE)])
     {
         // SAFETY: Nothing of this process is at the address.
-        assert_eq!(
-            Errno::result(unsafe { libc::write(to, address as _, length) }),
-            Err(Errno::EFAULT)
-        );
+        let result = Errno::result(unsafe { libc::write(to, address as _, length) });
+        assert_eq!(result, Err(Errno::EFAULT));
     }
     reader.get_exactly(100);
 
     let sender = writer.start_put(LARGE).asleep();
     for address in BAD_ADDRESSES {
         // SAFETY: Nothing of this process is at the address.
-        assert_eq!(
-            Errno::result(unsafe { libc::read(from, address as _, LENDABLE) }),
-            Err(Errno::EFAULT)
-        );
+        let result = Errno::result(unsafe { libc::read(from, address as _, LENDABLE) });
+        assert_eq!(result, Err(Errno::EFAULT));
     }
     let read_only = Mapping::new(LARGE, libc::PROT_READ, libc::MAP_PRIVATE, None);
     assert_eq!(read_only.read_from(&reader, 0..LARGE), Err(Errno::EFAULT));
