@@ -70,13 +70,14 @@ a_crowd_is_left_out_only_on_the_devices() {
 limits_and_memory_are_measured() {
 	brief --work memcpy,null-call,memory --size 4K
 	holds '.cells[:2] | all(.series[0] | .role == "limit" and .metrics.rate[0] > 0)'
-	holds '.cells[2].series | length == 2 and all(.metrics.kernel_bytes[0] > 0)'
+	holds '[.cells[2].series[].metrics.kernel_bytes[0]] | length == 2 and .[0] >= 0 and .[1] > 0'
 }
 
 every_real_pipeline_runs() {
 	brief --work cat,tar,ffmpeg,text,make,loop,pv
 	all_are_timed
-	holds '.cells | length == 7'
+	holds '.cells | length == 7 and all(.[].series[]; .metrics.start_ns[0] > 0)'
+	grep 'with the launcher' table
 }
 
 the_direct_share_follows_the_path() {

@@ -5,15 +5,16 @@
 use std::fs::{self, File};
 use std::io::Write;
 use std::mem::MaybeUninit;
-use std::os::unix::process::CommandExt;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
 use std::path::Path;
-use std::process::{Command, Stdio};
+use std::process::{Command, ExitStatus, Stdio};
 use std::time::{Duration, Instant};
 use std::{env, io};
 
 use anyhow::{Context, Result, bail, ensure};
 use bsdpipe::Counters;
 use bsdpipe_rig::{Layout, Peer};
+use rustix::process::{Pid, Signal, kill_process};
 use rustix::thread::sched_setaffinity;
 use tempfile::TempDir;
 
@@ -29,9 +30,11 @@ const HARDWARE_FACTOR: f64 = 8.0;
 /// Keeps a long `--time` from filling the temporary folder.
 const MAX_COUNT: usize = 4096;
 
-/// `witness` runs a stage, and then saves the fdinfo of the pipe that the stage read.
+/// `witness` runs a stage, and then saves the fdinfo of the pipe that the stage read. The shell
+/// stops itself once it has started, so that its start can be timed apart from its work.
 const PRELUDE: &str = r#"set -e -o pipefail
 witness() { "$@"; mapfile -u 3 lines 3</proc/self/fdinfo/0; printf %s "${lines[@]}" >fdinfo; }
+kill -STOP $$
 "#;
 
 const MAKEFILE: &str = "all: $(JOBS)\njob%:\n\t@seq 20000 | cksum\n";
@@ -138,6 +141,15 @@ pub struct Stage {
     expected_output: Vec<u8>,
 }
 
+/// Of one run.
+struct Times {
+    /// Until the shell is ready, which with the launcher takes one more `exec`.
+    start: Duration,
+    /// From then on.
+    elapsed: Duration,
+    cpu: Duration,
+}
+
 impl Stage {
     /// The input grows with `time`. An untimed run warms the caches and gives the right output.
     pub fn new(pipeline: Pipeline, layout: Layout, time: Duration, emulated: bool) -> Result<Self> {
@@ -164,11 +176,13 @@ impl Stage {
         Ok(stage)
     }
 
-    /// Times one run from the first `exec` to the last exit, the launcher's own start included.
+    /// Times one run, and checks its output and the kind of pipe that it used.
     pub fn measure(&self, peer: Peer) -> Result<Vec<(&'static str, f64)>> {
-        let cpu_before = cpu_time_of_children()?;
-        let elapsed = self.execute(peer)?;
-        let cpu = cpu_time_of_children()? - cpu_before;
+        let Times {
+            start,
+            elapsed,
+            cpu,
+        } = self.execute(peer)?;
         ensure!(
             self.read("output")? == self.expected_output,
             "the output is not that of the first run"
@@ -178,6 +192,7 @@ impl Stage {
         let mut figures = vec![
             (metric::RATE, units / elapsed.as_secs_f64()),
             (metric::CPU_NS, cpu.as_nanos() as f64 / units),
+            (metric::START_NS, start.as_nanos() as f64),
         ];
         let counters = Counters::parse(&String::from_utf8_lossy(&self.read("fdinfo")?));
         match (peer.is_bsdpipe(), counters) {
@@ -194,7 +209,7 @@ impl Stage {
         Ok(figures)
     }
 
-    fn execute(&self, peer: Peer) -> Result<Duration> {
+    fn execute(&self, peer: Peer) -> Result<Times> {
         let mut command = Command::new("bash");
         if peer.is_bsdpipe() {
             command = Command::new(env::current_exe()?);
@@ -214,10 +229,22 @@ impl Stage {
         // SAFETY: The closure makes one system call, and neither allocates nor takes a lock.
         unsafe { command.pre_exec(move || Ok(sched_setaffinity(None, &cpus)?)) };
 
+        let launched = Instant::now();
+        let shell = Pid::from_child(&command.spawn().context("cannot start the pipeline")?);
+        let (status, cpu_at_start) = wait(shell, libc::WUNTRACED)?;
+        ensure!(
+            status.stopped_signal().is_some(),
+            "the shell did not start ({status})"
+        );
         let began = Instant::now();
-        let status = command.status().context("cannot start the pipeline")?;
+        kill_process(shell, Signal::CONT)?;
+        let (status, cpu_at_end) = wait(shell, 0)?;
         ensure!(status.success(), "the pipeline failed ({status})");
-        Ok(began.elapsed())
+        Ok(Times {
+            start: began - launched,
+            elapsed: began.elapsed(),
+            cpu: cpu_at_end.saturating_sub(cpu_at_start),
+        })
     }
 
     fn read(&self, name: &str) -> Result<Vec<u8>> {
@@ -234,18 +261,22 @@ fn make_has_jobserver_styles() -> Result<bool> {
     Ok(String::from_utf8_lossy(&help.stdout).contains("--jobserver-style"))
 }
 
+/// Waits for a child, and gives the CPU time so far of it and the children that it has waited for.
+///
 /// The split between user and system time is sampled, but the kernel scales the two so that their
 /// sum is the scheduler's exact count.
-fn cpu_time_of_children() -> Result<Duration> {
-    let mut usage = MaybeUninit::<libc::rusage>::zeroed();
-    // SAFETY: `usage` has room for the struct that the call writes.
-    let status = unsafe { libc::getrusage(libc::RUSAGE_CHILDREN, usage.as_mut_ptr()) };
-    ensure!(status == 0, io::Error::last_os_error());
+fn wait(child: Pid, options: libc::c_int) -> Result<(ExitStatus, Duration)> {
+    let (mut status, mut usage) = (0, MaybeUninit::<libc::rusage>::zeroed());
+    let pid = child.as_raw_nonzero().get();
+    // SAFETY: `status` and `usage` have room for what the call writes.
+    let found = unsafe { libc::wait4(pid, &mut status, options, usage.as_mut_ptr()) };
+    ensure!(found == pid, io::Error::last_os_error());
     // SAFETY: The struct holds only integers, and was zeroed.
     let usage = unsafe { usage.assume_init() };
     let duration =
         |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
-    Ok(duration(usage.ru_utime) + duration(usage.ru_stime))
+    let cpu = duration(usage.ru_utime) + duration(usage.ru_stime);
+    Ok((ExitStatus::from_raw(status), cpu))
 }
 
 /// Lines of words from a small vocabulary, which compress about as well as prose.

@@ -26,6 +26,7 @@ pub fn render(results: &Results, style: Style) -> String {
         format!("Parameters:{}.", parameters.collect::<String>()),
     ]);
     speeds(&mut page, results);
+    starts(&mut page, results);
     round_trips(&mut page, results);
     trickles(&mut page, results);
     calls(&mut page, results);
@@ -111,6 +112,20 @@ fn losses(cell: &Cell, subject: &Series, speed: Estimate) -> Vec<&'static str> {
         .into_iter()
         .filter_map(|(loss, holds)| holds.then_some(loss))
         .collect()
+}
+
+fn starts(page: &mut Page, results: &Results) {
+    let start = |role| {
+        let series = results.series().filter(|(_, series)| series.role == role);
+        let starts = series.flat_map(|(_, series)| series.values(metric::START_NS));
+        Estimate::of(starts.copied()).map(|start| units::time(start.median))
+    };
+    if let (Some(with), Some(without)) = (start(Role::Subject), start(Role::Baseline)) {
+        page.lines([format!(
+            "Real pipelines leave out the start of their shell: \
+             {with} with the launcher, {without} without."
+        )]);
+    }
 }
 
 fn in_unit<'a>(results: &'a Results, unit: &str) -> impl Iterator<Item = (&'a Cell, &'a Series)> {

@@ -36,6 +36,7 @@ pub mod metric {
     pub const CPU_NS: &str = "cpu_ns";
     pub const MEDIAN_NS: &str = "median_ns";
     pub const P99_NS: &str = "p99_ns";
+    pub const START_NS: &str = "start_ns";
     pub const KERNEL_BYTES: &str = "kernel_bytes";
     pub const DIRECT_SHARE: &str = "direct_share";
     pub const SHARED_SHARE: &str = "shared_share";
