@@ -14,6 +14,8 @@ use clap::Parser;
 enum Command {
     /// Run a command and its children with bsdpipe behind pipe, pipe2 and popen
     Run(run::Arguments),
+    /// Watch pipelines, and find the slow stage of each
+    Top(bsdpipe_top::Arguments),
     /// Print the path of the library that `run` preloads
     Library,
     /// Measure bsdpipe beside Linux's pipe, FIFO and socket pair
@@ -23,6 +25,7 @@ enum Command {
 fn main() -> ExitCode {
     let outcome = match Command::parse() {
         Command::Run(arguments) => Ok(run::run(&arguments)),
+        Command::Top(arguments) => bsdpipe_top::run(&arguments).map(|()| ExitCode::SUCCESS),
         Command::Library => run::print_library(),
         Command::Bench(arguments) => bsdpipe_bench::run(&arguments),
     };

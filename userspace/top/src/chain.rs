@@ -1,0 +1,204 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Puts a pipeline's stages in the order that data flows through them. A chain runs straight down,
+//! and only a branch is indented.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::report::{Pipe, Pipeline, Stage};
+use crate::scan::Pid;
+
+/// A stage, and the pipe by which the data came to it.
+pub struct Link<'a> {
+    /// The lines and arrow that go before the name.
+    pub lead: String,
+    pub node: Node<'a>,
+    pub input: Option<&'a Pipe>,
+}
+
+#[derive(Clone, Copy)]
+pub enum Node<'a> {
+    Stage(&'a Stage),
+    /// A stage that has an earlier row, where branches join.
+    Again(&'a Stage),
+    /// An end that is open in a process that this user cannot see.
+    Unseen,
+    Closed,
+}
+
+struct Walk<'a> {
+    stages: BTreeMap<Pid, &'a Stage>,
+    /// Of the stages that have no row yet.
+    outputs: BTreeMap<Pid, Vec<&'a Pipe>>,
+    pipes_shown: BTreeSet<u64>,
+    links: Vec<Link<'a>>,
+}
+
+/// A row that is still to come.
+struct Step<'a> {
+    pipe: &'a Pipe,
+    reader: Option<Pid>,
+    lead: String,
+    /// What the rows below it begin with.
+    indent: String,
+}
+
+pub fn links(pipeline: &Pipeline) -> Vec<Link<'_>> {
+    let pids = || pipeline.stages.iter().map(|stage| stage.pid);
+    let mut walk = Walk {
+        stages: pids().zip(&pipeline.stages).collect(),
+        outputs: pids().map(|pid| (pid, Vec::new())).collect(),
+        pipes_shown: BTreeSet::new(),
+        links: Vec::new(),
+    };
+    for pipe in &pipeline.pipes {
+        pipe.writers
+            .iter()
+            .for_each(|&pid| walk.outputs.entry(pid).or_default().push(pipe));
+    }
+
+    for pipe in pipeline.pipes.iter().filter(|pipe| pipe.writers.is_empty()) {
+        walk.start(absent(pipe.has_writer), &[pipe]);
+    }
+    // Sources first. What is left after them is in a cycle, which starts at its oldest process.
+    let fed: BTreeSet<_> = pipeline
+        .pipes
+        .iter()
+        .flat_map(|pipe| &pipe.readers)
+        .collect();
+    for pid in pids().filter(|pid| !fed.contains(pid)).chain(pids()) {
+        if let Some(outputs) = walk.outputs.remove(&pid) {
+            walk.start(Node::Stage(walk.stages[&pid]), &outputs);
+        }
+    }
+    walk.links
+}
+
+fn absent(is_open: bool) -> Node<'static> {
+    if is_open { Node::Unseen } else { Node::Closed }
+}
+
+impl<'a> Walk<'a> {
+    /// Adds `source`, and everything downstream of it that has no row yet.
+    fn start(&mut self, source: Node<'a>, outputs: &[&'a Pipe]) {
+        self.links.push(Link {
+            lead: String::new(),
+            node: source,
+            input: None,
+        });
+        let mut pending = self.steps(outputs, "");
+        while let Some(Step {
+            pipe,
+            reader,
+            lead,
+            indent,
+        }) = pending.pop()
+        {
+            let node = match reader.map(|pid| (self.stages[&pid], self.outputs.remove(&pid))) {
+                Some((stage, Some(outputs))) => {
+                    pending.extend(self.steps(&outputs, &indent));
+                    Node::Stage(stage)
+                }
+                Some((stage, None)) => Node::Again(stage),
+                None => absent(pipe.has_reader),
+            };
+            self.links.push(Link {
+                lead,
+                node,
+                input: Some(pipe),
+            });
+        }
+    }
+
+    /// A step for each reader of `outputs`, the last first.
+    fn steps(&mut self, outputs: &[&'a Pipe], indent: &str) -> Vec<Step<'a>> {
+        let mut branches = Vec::new();
+        for &pipe in outputs {
+            branches.push((pipe, pipe.readers.first().copied()));
+            // Listing every reader under every writer would square the rows of a jobserver.
+            if self.pipes_shown.insert(pipe.id) {
+                branches.extend(pipe.readers.iter().skip(1).map(|&pid| (pipe, Some(pid))));
+            }
+        }
+        let count = branches.len();
+        let step = |(from_last, (pipe, reader))| {
+            let (lead, below) = match (count, from_last) {
+                (1, _) => ("→ ", ""),
+                (_, 0) => ("└→ ", "   "),
+                _ => ("├→ ", "│  "),
+            };
+            Step {
+                pipe,
+                reader,
+                lead: format!("{indent}{lead}"),
+                indent: format!("{indent}{below}"),
+            }
+        };
+        branches.into_iter().rev().enumerate().map(step).collect()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::fixture::{FULL, Flow, Scene};
+
+    fn drawn(scene: Scene) -> Vec<String> {
+        let row = |link: Link<'_>| match link.node {
+            Node::Stage(stage) => format!("{}{}", link.lead, stage.pid),
+            Node::Again(stage) => format!("{}{} again", link.lead, stage.pid),
+            Node::Unseen => format!("{}unseen", link.lead),
+            Node::Closed => format!("{}closed", link.lead),
+        };
+        links(&scene.report().pipelines[0])
+            .into_iter()
+            .map(row)
+            .collect()
+    }
+
+    fn joined(pairs: &[(u32, u32)]) -> Scene {
+        pairs.iter().fold(Scene::default(), |scene, &(from, to)| {
+            scene.pipe(&[from], &[to], FULL)
+        })
+    }
+
+    #[test]
+    fn a_chain_follows_the_data_and_not_the_process_ids() {
+        assert_eq!(drawn(joined(&[(1, 2), (3, 1)])), ["3", "→ 1", "→ 2"]);
+    }
+
+    #[test]
+    fn branches_are_indented_and_may_join() {
+        let rows = drawn(joined(&[(1, 2), (2, 3), (2, 4), (3, 5), (4, 5)]));
+        assert_eq!(rows, ["1", "→ 2", "├→ 3", "│  → 5", "└→ 4", "   → 5 again"]);
+    }
+
+    #[test]
+    fn a_cycle_ends() {
+        assert_eq!(drawn(joined(&[(1, 2), (2, 1)])), ["1", "→ 2", "→ 1 again"]);
+    }
+
+    #[test]
+    fn a_missing_end_has_a_row() {
+        let scene = Scene::default().pipe(
+            &[],
+            &[1],
+            Flow {
+                has_writer: false,
+                ..FULL
+            },
+        );
+        assert_eq!(
+            drawn(scene.pipe(&[1], &[], FULL)),
+            ["closed", "→ 1", "→ unseen"]
+        );
+    }
+
+    #[test]
+    fn rows_grow_only_in_step_with_the_processes() {
+        let chain: Vec<_> = (1..=1000).map(|pid| (pid, pid + 1)).collect();
+        assert_eq!(drawn(joined(&chain)).len(), 1001);
+        let all: Vec<_> = (1..=100).collect();
+        assert_eq!(drawn(Scene::default().pipe(&all, &all, FULL)).len(), 200);
+    }
+}

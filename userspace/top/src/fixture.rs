@@ -1,0 +1,126 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Made-up snapshots, two seconds apart, for the tests.
+
+use std::collections::BTreeMap;
+use std::time::{Duration, Instant};
+
+use bsdpipe::Counters;
+
+use crate::report::Report;
+use crate::scan::{Pid, Process, Sample, Snapshot};
+
+/// What a pipe did in the interval.
+#[derive(Clone, Copy)]
+pub struct Flow {
+    pub moved: u64,
+    pub queued: u64,
+    pub write_wait_ms: u64,
+    pub read_wait_ms: u64,
+    pub has_writer: bool,
+}
+
+pub const SILENT: Flow = Flow {
+    moved: 0,
+    queued: 0,
+    write_wait_ms: 0,
+    read_wait_ms: 0,
+    has_writer: true,
+};
+pub const FULL: Flow = Flow {
+    moved: 4_000_000,
+    queued: 65_536,
+    write_wait_ms: 1800,
+    ..SILENT
+};
+pub const EMPTY: Flow = Flow {
+    moved: 4_000_000,
+    read_wait_ms: 1800,
+    ..SILENT
+};
+
+pub struct Scene {
+    before: Snapshot,
+    after: Snapshot,
+}
+
+impl Default for Scene {
+    fn default() -> Self {
+        let at = |started| Snapshot {
+            started,
+            processes: BTreeMap::new(),
+            pipes: BTreeMap::new(),
+        };
+        let now = Instant::now();
+        Self {
+            before: at(now),
+            after: at(now + Duration::from_secs(2)),
+        }
+    }
+}
+
+impl Scene {
+    /// Adds the pipe, and each of its processes as `pN`.
+    pub fn pipe(mut self, writers: &[Pid], readers: &[Pid], flow: Flow) -> Self {
+        let mut then = Counters::default();
+        then.id = self.after.pipes.len() as u64;
+        (then.ring_bytes, then.direct_bytes, then.capacity) = (7000, 9000, 65_536);
+        (then.write_wait_ms, then.read_wait_ms) = (5000, 3000);
+        (then.readers, then.writers) = (1, flow.has_writer.into());
+
+        let mut now = then;
+        now.ring_bytes += flow.moved / 4 * 3;
+        now.direct_bytes += flow.moved / 4;
+        now.write_wait_ms += flow.write_wait_ms;
+        now.read_wait_ms += flow.read_wait_ms;
+        now.queued = flow.queued;
+
+        for (snapshot, counters) in [(&mut self.before, then), (&mut self.after, now)] {
+            for &pid in writers.iter().chain(readers) {
+                let (name, command) = (format!("p{pid}"), format!("/bin/p{pid}"));
+                snapshot.processes.insert(
+                    pid,
+                    Process {
+                        name,
+                        command,
+                        ..Default::default()
+                    },
+                );
+            }
+            let [writers, readers] = [writers, readers].map(|pids| pids.iter().copied().collect());
+            let sample = Sample {
+                taken: snapshot.started,
+                counters,
+                readers,
+                writers,
+            };
+            snapshot.pipes.insert(counters.id, sample);
+        }
+        self
+    }
+
+    pub fn child(self, pid: Pid, parent: Pid) -> Self {
+        self.change(pid, |process| process.parent = parent)
+    }
+
+    pub fn ran(self, pid: Pid) -> Self {
+        self.change(pid, |process| process.progress += 1)
+    }
+
+    pub fn newcomer(self, pid: Pid) -> Self {
+        self.change(pid, |process| process.start_time += 1)
+    }
+
+    pub fn command(self, pid: Pid, command: &str) -> Self {
+        self.change(pid, |process| process.command = command.into())
+    }
+
+    pub fn report(&self) -> Report {
+        Report::between(&self.before, &self.after)
+    }
+
+    fn change(mut self, pid: Pid, change: impl FnOnce(&mut Process)) -> Self {
+        change(self.after.processes.get_mut(&pid).unwrap());
+        self
+    }
+}

@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Which of the processes that hold an end are its users.
+//!
+//! Ends are inherited, so a waiting shell holds its child's, and a helper holds its parent's.
+//! The kernel does not record who reads, so this goes by which of them ran.
+
+use std::collections::BTreeSet;
+use std::iter;
+
+use crate::scan::{Pid, Snapshot};
+
+/// How likely a process is to be the user, least first.
+#[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
+enum Activity {
+    /// Such as the `sleep` in a shell's loop.
+    Newcomer,
+    Idle,
+    Ran,
+}
+
+/// The users among `holders`, given the holders of the pipe's `other_end`.
+pub fn users(
+    holders: &BTreeSet<Pid>,
+    other_end: &BTreeSet<Pid>,
+    before: &Snapshot,
+    after: &Snapshot,
+) -> Vec<Pid> {
+    // One that holds both ends has most likely just not closed this one.
+    let mut candidates = holders - other_end;
+    if candidates.is_empty() {
+        candidates = holders.clone();
+    }
+
+    let mut users = candidates.clone();
+    for &child in &candidates {
+        for ancestor in ancestors(child, after).filter(|pid| candidates.contains(pid)) {
+            match (
+                activity(ancestor, before, after),
+                activity(child, before, after),
+            ) {
+                (Activity::Ran, Activity::Ran) => continue,
+                (elder, younger) if elder > younger => users.remove(&child),
+                _ => users.remove(&ancestor),
+            };
+        }
+    }
+    users.into_iter().collect()
+}
+
+fn activity(pid: Pid, before: &Snapshot, after: &Snapshot) -> Activity {
+    let now = &after.processes[&pid];
+    match before
+        .processes
+        .get(&pid)
+        .filter(|then| then.start_time == now.start_time)
+    {
+        None => Activity::Newcomer,
+        Some(then) if then.progress == now.progress => Activity::Idle,
+        Some(_) => Activity::Ran,
+    }
+}
+
+fn ancestors(pid: Pid, snapshot: &Snapshot) -> impl Iterator<Item = Pid> {
+    let parent = |pid: &Pid| Some(snapshot.processes.get(pid)?.parent);
+    // An id reused during the scan could make a loop.
+    iter::successors(parent(&pid), parent).take(snapshot.processes.len())
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::fixture::{FULL, Scene};
+
+    /// Process 1 is the parent of 2 and 3, and all hold the writing end.
+    fn family() -> Scene {
+        Scene::default()
+            .pipe(&[1, 2, 3], &[9], FULL)
+            .child(2, 1)
+            .child(3, 1)
+    }
+
+    fn writers(scene: Scene) -> Vec<u32> {
+        scene.report().pipelines[0].pipes[0].writers.clone()
+    }
+
+    #[test]
+    fn a_waiting_parent_gives_way_to_its_children() {
+        assert_eq!(writers(family()), [2, 3]);
+        assert_eq!(writers(family().ran(2)), [2, 3]);
+    }
+
+    #[test]
+    fn idle_and_passing_children_give_way_to_their_parent() {
+        assert_eq!(writers(family().ran(1)), [1]);
+        assert_eq!(writers(family().newcomer(2).newcomer(3)), [1]);
+    }
+
+    #[test]
+    fn relatives_that_both_ran_both_count() {
+        assert_eq!(writers(family().ran(1).ran(3)), [1, 3]);
+    }
+
+    #[test]
+    fn an_end_that_was_left_open_does_not_count() {
+        assert_eq!(writers(Scene::default().pipe(&[1, 2], &[2], FULL)), [1]);
+    }
+}

@@ -1,0 +1,124 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Names and numbers, as text that is safe and short enough for a terminal.
+
+use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
+
+/// Whether a terminal might act on it: a control, a line separator, or a change of direction.
+fn is_active(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn escaped(text: &str, escape: impl Fn(char) -> String) -> String {
+    let mut result = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_active(character) {
+            result += &escape(character);
+        } else {
+            result.push(character);
+        }
+    }
+    result
+}
+
+pub fn harmless(text: &str) -> String {
+    escaped(text, |character| character.escape_default().collect())
+}
+
+/// The same JSON value. JSON itself lets every character above the ASCII controls through.
+pub fn harmless_json(json: &str) -> String {
+    escaped(json, |character| match character {
+        '\n' => character.into(),
+        _ => format!("\\u{:04x}", u32::from(character)),
+    })
+}
+
+/// Shortens `text` to at most `width` columns.
+pub fn clip(text: &str, width: usize) -> String {
+    if text.width() <= width {
+        return text.to_owned();
+    }
+    let mut used = 0;
+    let fits = |character: &char| {
+        used += character.width().unwrap_or(0);
+        used < width
+    };
+    let mut kept: String = text.chars().take_while(fits).collect();
+    // A sequence, such as an emoji with its selector, can be wider than its parts.
+    while kept.width() >= width && kept.pop().is_some() {}
+    kept + if width > 0 { "…" } else { "" }
+}
+
+pub fn pad(text: &str, width: usize) -> String {
+    text.to_owned() + &" ".repeat(width.saturating_sub(text.width()))
+}
+
+pub fn rate(bytes_per_second: f64) -> String {
+    let mut value = bytes_per_second;
+    for unit in ["B", "kB", "MB", "GB"] {
+        if value < 999.5 {
+            let decimals = usize::from(unit != "B" && value < 9.95);
+            return format!("{value:.decimals$} {unit}/s");
+        }
+        value /= 1e3;
+    }
+    format!("{value:.0} TB/s")
+}
+
+pub fn percent(share: f64) -> String {
+    format!("{:.0}%", share * 100.0)
+}
+
+pub fn duration(seconds: f64) -> String {
+    match seconds {
+        ..9.95 => format!("{seconds:.1}s"),
+        ..120.0 => format!("{seconds:.0}s"),
+        ..7200.0 => format!("{:.0}m", seconds / 60.0),
+        ..172_800.0 => format!("{:.0}h", seconds / 3600.0),
+        _ => format!("{:.0}d", seconds / 86_400.0),
+    }
+}
+
+pub fn count(number: usize, noun: &str) -> String {
+    format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    const HOSTILE: &str = "é\x1b[2J\n\x7f\u{9b}\u{202e}";
+
+    #[test]
+    fn controls_are_spelled_out() {
+        assert_eq!(harmless(HOSTILE), r"é\u{1b}[2J\n\u{7f}\u{9b}\u{202e}");
+    }
+
+    #[test]
+    fn json_keeps_its_value_with_no_raw_control() {
+        let json = harmless_json(&serde_json::to_string(HOSTILE).unwrap());
+        assert!(!json.contains(is_active));
+        assert_eq!(serde_json::from_str::<String>(&json).unwrap(), HOSTILE);
+    }
+
+    #[test]
+    fn clipping_counts_columns() {
+        assert_eq!(
+            [0, 1, 4, 5, 6].map(|width| clip("日本語", width)),
+            ["", "…", "日…", "日本…", "日本語"]
+        );
+    }
+
+    #[test]
+    fn numbers_round_into_the_next_unit() {
+        assert_eq!(
+            [0.0, 999.6, 9_960.0, 2.5e9].map(rate),
+            ["0 B/s", "1.0 kB/s", "10 kB/s", "2.5 GB/s"]
+        );
+        assert_eq!(
+            [0.04, 61.0, 600.0, 1e6].map(duration),
+            ["0.0s", "61s", "10m", "12d"]
+        );
+    }
+}
