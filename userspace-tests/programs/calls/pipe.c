@@ -1,0 +1,171 @@
+// SPDX-License-Identifier: GPL-2.0
+/* pipe and pipe2. */
+#include "calls.h"
+
+#include <sys/mman.h>
+#include <sys/time.h>
+
+static void show_new_pipe(int flags)
+{
+	int fds[2];
+	SHOW(pipe2(fds, flags));
+	for (int end = 0; end < 2; end++) {
+		require_kind(fds[end]);
+		SHOW(fds[end]);
+		SHOW(fcntl(fds[end], F_GETFD));
+		SHOW(fcntl(fds[end], F_GETFL));
+	}
+	SHOW(write(fds[1], "data", 4));
+	show_contents(fds[0]);
+	SHOW(open_descriptors());
+}
+
+/* Sends a value that no other caller is sending, so a descriptor shared by mistake shows. */
+static void use_and_close(int fds[2])
+{
+	int *sent = fds, *received = NULL;
+	REQUIRE(write(fds[1], &sent, sizeof(sent)) == sizeof(sent));
+	REQUIRE(read(fds[0], &received, sizeof(received)) == sizeof(received) && received == sent);
+	REQUIRE(close(fds[0]) == 0 && close(fds[1]) == 0);
+}
+
+CASE(pipe_takes_the_two_lowest_free_descriptors)
+{
+	show_new_pipe(0);
+	for (int fd = 5; fd < 12; fd++)
+		dup2(STDERR_FILENO, fd);
+	close(6);
+	close(9);
+	show_new_pipe(0);
+	close(7);
+	show_new_pipe(0);
+}
+
+CASE(pipe_works_with_every_low_descriptor_closed)
+{
+	show_new_pipe(0);
+	close_range(0, 63, 0);
+	show_new_pipe(0);
+}
+
+CASE(pipe2_sets_each_flag)
+{
+	show_new_pipe(O_CLOEXEC);
+	show_new_pipe(O_NONBLOCK);
+	show_new_pipe(O_DIRECT);
+	show_new_pipe(O_CLOEXEC | O_NONBLOCK | O_DIRECT);
+}
+
+CASE(a_failed_pipe_leaves_nothing_open)
+{
+	int fds[2] = { -7, -7 };
+	REQUIRE(SHOW(pipe2(fds, O_APPEND)) == -1);
+	SHOW(fds[0]);
+
+	char *pages = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	REQUIRE(mprotect(pages + 4096, 4096, PROT_READ) == 0);
+	int *volatile bad[] = { NULL, (int *)(pages + 4096), (int *)(pages + 4092), (int *)-4096L };
+	for (int i = 0; i < 4; i++)
+		REQUIRE(SHOW(pipe(bad[i])) == -1);
+	SHOW(open_descriptors());
+	show_new_pipe(0);
+}
+
+CASE(pipe_falls_back_at_the_descriptor_limit)
+{
+	for (int free = 0; free <= 3; free++) {
+		int fds[2] = { -7, -7 };
+		leave_free_descriptors(free);
+		SHOW(pipe(fds));
+		lift_descriptor_limit();
+		SHOW(fds[0]);
+		SHOW(fds[1]);
+		SHOW(open_descriptors());
+		if (free == 2)
+			REQUIRE(!is_bsdpipe(fds[0]));
+		if (free == 3)
+			require_kind(fds[0]);
+		if (free >= 2)
+			use_and_close(fds);
+	}
+}
+
+static void *make_many_pipes(void *unused)
+{
+	for (int i = 0; i < 300; i++) {
+		int fds[2];
+		make_pipe(fds);
+		use_and_close(fds);
+	}
+	return unused;
+}
+
+CASE(threads_make_pipes_at_once)
+{
+	run_on_threads(make_many_pipes);
+	SHOW(open_descriptors());
+}
+
+static volatile sig_atomic_t handled;
+static int first_from_handler = -1;
+
+static void make_pipe_in_handler(int signal)
+{
+	(void)signal;
+	int saved = errno, fds[2];
+	REQUIRE(pipe(fds) == 0 && fcntl(fds[0], F_GETPIPE_SZ) == 65536);
+	if (handled++ == 0)
+		first_from_handler = fcntl(fds[0], F_DUPFD, 70);
+	use_and_close(fds);
+	errno = saved;
+}
+
+CASE(a_signal_handler_makes_pipes_while_pipe_and_malloc_run)
+{
+	signal(SIGALRM, make_pipe_in_handler);
+	/* Each signal is asked for only after the last, so that a slow machine still gets on with the loop. */
+	for (int round = 0; round < 200; round++) {
+		setitimer(ITIMER_REAL, &(struct itimerval){ .it_value.tv_usec = 200 + 10 * round }, NULL);
+		while (handled == round) {
+			int fds[2];
+			void *volatile block = malloc(5000);
+			REQUIRE(pipe(fds) == 0);
+			free(block);
+			use_and_close(fds);
+		}
+	}
+	require_kind(first_from_handler);
+	SHOW(open_descriptors());
+}
+
+CASE(a_vfork_child_makes_a_pipe_and_leaves_its_parent_alone)
+{
+	static int fds[2];
+	pid_t child = vfork();
+	if (child == 0) {
+		make_pipe(fds);
+		_exit(fcntl(fds[0], F_GETPIPE_SZ) != 65536);
+	}
+	REQUIRE(wait_status(child) == 0);
+	SHOW(open_descriptors());
+	show_new_pipe(0);
+}
+
+static void *make_pipe_while_cancelled(void *fds)
+{
+	pthread_cancel(pthread_self());
+	if (pipe(fds) < 0 || fcntl(*(int *)fds, F_SETPIPE_SZ, 8192) < 0)
+		return NULL;
+	return fds;
+}
+
+CASE(pipe_and_fcntl_are_not_cancellation_points)
+{
+	int fds[2];
+	pthread_t thread;
+	void *result;
+	REQUIRE(pthread_create(&thread, NULL, make_pipe_while_cancelled, fds) == 0);
+	REQUIRE(pthread_join(thread, &result) == 0 && result == fds);
+	require_kind(fds[0]);
+	SHOW(open_descriptors());
+}

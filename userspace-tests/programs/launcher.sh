@@ -1,0 +1,214 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# `bsdpipe run`: what the command inherits, where the library comes from, and how it fails.
+# shellcheck disable=SC2016 # The shells under the launcher expand their own scripts.
+# shellcheck source=userspace-tests/programs/common.bash
+source "$(dirname "$0")/common.bash"
+
+# A script that prints which kind of pipe its shell makes.
+export probe='echo x | { read -r _; grep -q "^bsdpipe_ring_bytes:.2$" /proc/self/fdinfo/0 && echo bsdpipe || echo linux; }'
+probe_in_child='sh -c "$probe"'
+
+# Any user can run this copy, wherever the checkout is.
+install -D "$build/bin/bsdpipe" "$scratch/bin/bsdpipe"
+PATH=$scratch/bin:$PATH
+
+case_only_the_launcher_gives_bsdpipes() {
+	equal "$(sh -c "$probe")" linux
+	equal "$(bsdpipe run -- sh -c "$probe")" bsdpipe
+}
+
+case_arguments_arrive_as_typed() {
+	equal "$(bsdpipe run printf '[%s]' --help '' -- $'\xff a')" $'[--help][][--][\xff a]'
+}
+
+case_only_LD_PRELOAD_changes_in_the_environment() {
+	equal "$(env -i PATH="$PATH" A=b bsdpipe run -- env)" "PATH=$PATH"$'\nA=b\n'"LD_PRELOAD=$(bsdpipe library)"
+}
+
+case_the_exit_status_is_the_commands() {
+	exits_with 0 bsdpipe run -- true
+	exits_with 42 bsdpipe run -- sh -c 'exit 42'
+}
+
+case_the_command_is_the_launchers_process_and_gets_its_signals() {
+	local status=0
+	bsdpipe run -- sh -c 'echo $$ >pid; exec sleep 1000' &
+	eventually test -s pid
+	equal "$(<pid)" $!
+	kill -USR1 $!
+	wait $! || status=$?
+	equal "$(kill -l $status)" USR1
+}
+
+# same_signals ENV_OPTION...
+same_signals() {
+	local show=(grep -E '^Sig(Blk|Ign)' /proc/self/status)
+	equal "$(env "$@" bsdpipe run -- "${show[@]}")" "$(env "$@" "${show[@]}")"
+}
+
+case_default_signals_stay_default() { same_signals --default-signal; }
+
+case_ignored_signals_stay_ignored() { same_signals --ignore-signal=PIPE,INT,SEGV,CHLD; }
+
+case_blocked_signals_stay_blocked() { same_signals --block-signal=PIPE,TERM,USR2; }
+
+case_a_writer_with_no_reader_dies_of_SIGPIPE() {
+	equal "$(env --default-signal bsdpipe run -- bash -c 'yes | head -n 1; echo "${PIPESTATUS[0]}"')" $'y\n141'
+}
+
+case_open_descriptors_stay_open_and_closed_ones_closed() {
+	local list='for fd in 0 1 2 3 4 5 6 7; do [ ! -e /proc/$$/fd/$fd ] || open="$open $fd"; done; echo $open >&7'
+	equal "$(bsdpipe run -- sh -c "$list" 7>&1 <&- 2>&- 3<&- 4<&- 5<&- 6<&-)" '1 7'
+}
+
+case_the_command_keeps_the_terminal() {
+	echo 'test -t 0 && test -t 1 && : </dev/tty && ps -o stat= -p $$' >on-terminal
+	contains "$(script --quiet --return --command 'bsdpipe run -- sh on-terminal' /dev/null)" +
+}
+
+case_the_users_preloaded_library_stays_and_sees_the_calls() {
+	local witness=$build/programs/witness.so
+	equal "$(LD_PRELOAD=$witness bsdpipe run -- printenv LD_PRELOAD)" "$witness:$(bsdpipe library)"
+	WITNESS_LOG=$scratch/seen LD_PRELOAD=$witness bsdpipe run -- sh -c ': | :'
+	contains "$(<seen)" 'made bsdpipe'
+}
+
+case_a_library_preloaded_later_still_sees_the_calls_passed_on() {
+	WITNESS_LOG=$scratch/seen-later bsdpipe run -- \
+		sh -c 'echo x | LD_PRELOAD=$LD_PRELOAD:$build/programs/witness.so sha256sum /dev/fd/3 3<&0 </dev/null'
+	contains "$(<seen-later)" carried
+}
+
+case_nested_launchers_load_one_library() {
+	equal "$(bsdpipe run -- bsdpipe run -- sh -c 'echo $LD_PRELOAD; '"$probe")" "$(bsdpipe library)"$'\nbsdpipe'
+}
+
+case_it_works_after_a_change_of_directory() {
+	equal "$(cd bin && ./bsdpipe run -- sh -c "cd /proc; $probe_in_child" 2>&1)" bsdpipe
+}
+
+case_it_works_after_every_descriptor_is_closed() {
+	"$build/programs/calls" --close-all-and-run sh -c "$probe >kind"
+	equal "$(<kind)" linux
+	bsdpipe run -- "$build/programs/calls" --close-all-and-run sh -c "$probe >kind"
+	equal "$(<kind)" bsdpipe
+}
+
+case_it_works_for_an_ordinary_user() {
+	equal "$($as_nobody bsdpipe run -- sh -c "$probe" 2>&1)" bsdpipe
+}
+
+# with_empty_directories SCRIPT: runs it with nothing in the places where the library's copy may go.
+with_empty_directories() {
+	unshare --mount bash -e -c 'mount -t tmpfs none /mnt; cp bin/bsdpipe /mnt; cd /
+		for place in /var/tmp /tmp /dev/shm; do mount -t tmpfs none $place; done
+		PATH=/mnt:$PATH; '"$1" 2>&1
+}
+
+case_it_works_after_a_change_of_user_despite_a_private_umask() {
+	equal "$(with_empty_directories 'umask 077; bsdpipe run -- $as_nobody sh -c "$probe"')" bsdpipe
+}
+
+case_the_copy_passes_over_noexec_and_read_only_places() {
+	equal "$(with_empty_directories 'mount -o remount,noexec /var/tmp; mount -o remount,ro /tmp
+		bsdpipe run -- sh -c "$probe"; ls /dev/shm')" $'bsdpipe\nbsdpipe-0.0'
+}
+
+case_the_copy_passes_over_names_that_others_hold() {
+	contains "$(with_empty_directories '$as_nobody mkdir /var/tmp/bsdpipe-0.0; ln -s /mnt /var/tmp/bsdpipe-0.1
+		mkdir -m 777 /var/tmp/bsdpipe-0.2; bsdpipe library')" /var/tmp/bsdpipe-0.3/
+}
+
+case_a_damaged_copy_is_replaced() {
+	equal "$(with_empty_directories 'echo >"$(bsdpipe library)"; bsdpipe run -- sh -c "$probe"')" bsdpipe
+}
+
+case_with_no_place_for_the_copy_it_says_why() {
+	exits_with 125 with_empty_directories 'mount -o remount,noexec /var/tmp; chmod -t /tmp; chmod 700 /dev/shm
+		bsdpipe run -- true'
+	contains "$output" '/var/tmp: it is mounted noexec'
+	contains "$output" '/tmp: it lacks the sticky bit'
+	contains "$output" '/dev/shm: other users cannot enter it'
+}
+
+# install_under PREFIX
+install_under() {
+	install -D bin/bsdpipe "$1/bin/bsdpipe"
+	install -D -m 644 "$(bsdpipe library)" "$1/lib/bsdpipe/libbsdpipe_preload.so"
+}
+
+case_an_installed_library_is_preferred() {
+	install_under usr
+	equal "$(usr/bin/bsdpipe run -- sh -c 'echo $LD_PRELOAD; '"$probe")" \
+		"$scratch/usr/lib/bsdpipe/libbsdpipe_preload.so"$'\nbsdpipe'
+}
+
+case_an_installed_library_is_passed_over_if_some_child_could_not_load_it() {
+	local prefix
+	mkdir -m 700 private
+	for prefix in private 'a b' a:b; do
+		install_under "$prefix"
+		equal "$("$prefix/bin/bsdpipe" run -- sh -c '$as_nobody sh -c "$probe"' 2>&1)" bsdpipe
+	done
+}
+
+case_a_missing_command_gives_127() {
+	exits_with 127 bsdpipe run -- $'no\e[2Jsuch'
+	contains "$output" 'cannot run "no\u{1b}[2Jsuch"'
+}
+
+case_a_command_that_cannot_be_executed_gives_126() {
+	exits_with 126 bsdpipe run -- /etc/passwd
+	contains "$output" 'Permission denied'
+	exits_with 126 bsdpipe run -- /etc
+}
+
+case_a_script_with_no_interpreter_line_runs_in_the_shell() {
+	echo "$probe" >plain
+	chmod +x plain
+	equal "$(bsdpipe run -- ./plain)" bsdpipe
+}
+
+case_no_command_is_a_usage_error() {
+	exits_with 2 bsdpipe run --
+	contains "$output" CMD
+}
+
+case_without_the_module_it_stops_and_says_how_to_load_it() {
+	reload_at_exit
+	rmmod bsdpipe
+	exits_with 125 bsdpipe run -- touch ran
+	contains "$output" 'modprobe bsdpipe'
+	[[ ! -e ran ]]
+}
+
+case_without_the_device_it_stops_and_says_so() {
+	exits_with 125 unshare --mount sh -c 'mount -t tmpfs none /dev; bsdpipe run -- true'
+	contains "$output" 'cannot open /dev/bsdpipe-control'
+}
+
+case_a_running_command_gets_Linux_pipes_while_the_module_is_gone() {
+	reload_at_exit
+	equal "$(bsdpipe run -- sh -c "$probe; rmmod bsdpipe; $probe; insmod /run/exchange/bsdpipe.ko; $probe")" \
+		$'bsdpipe\nlinux\nbsdpipe'
+}
+
+case_a_user_over_the_memory_limit_gets_Linux_pipes() {
+	# Standard input holds the one pipe that the limit allows.
+	local script='eval "$probe"; : | eval "$probe"'
+	with_parameter max_user_size 65536 sh -c '$as_nobody bsdpipe run -- sh -c "$1" >kinds' sh "$script"
+	equal "$(<kinds)" $'bsdpipe\nlinux'
+}
+
+case_the_library_is_small_and_needs_only_libc() {
+	local library
+	library=$(bsdpipe library)
+	(($(stat --format %s "$library") <= 16384))
+	readelf --wide --dynamic --segments --relocs "$library" >elf
+	equal "$(awk '/NEEDED/ { print $NF }' elf)" '[libc.so.6]'
+	equal "$(grep -c ' LOAD ' elf)" 2
+	(($(grep -c ' R_' elf) <= 20))
+}
+
+check_cases

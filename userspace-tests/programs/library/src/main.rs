@@ -1,0 +1,216 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The `bsdpipe` crate, on the module. Runs the case that is named, or lists them all.
+
+use std::fs::File;
+use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Write};
+use std::os::fd::{AsRawFd, OwnedFd};
+use std::process::{self, Command, Stdio};
+use std::{env, thread};
+
+use bsdpipe::parameters::{self, Direct};
+use bsdpipe::{Counters, PipeOptions, PipeReader, PipeWriter};
+
+type Case = fn() -> io::Result<()>;
+
+macro_rules! cases {
+    ($($name:ident,)*) => { [$((stringify!($name), $name as Case),)*] };
+}
+
+fn main() -> io::Result<()> {
+    let cases = cases![
+        the_stream_ends_when_the_last_clone_is_dropped,
+        a_write_with_no_reader_is_a_broken_pipe,
+        vectored_calls_use_every_buffer,
+        a_child_gets_the_ends_it_is_given_and_no_other,
+        options_give_nonblocking_and_packet_pipes,
+        the_capacity_can_be_read_and_set,
+        counters_follow_the_ring,
+        counters_follow_a_direct_write,
+        a_device_can_be_adopted_and_a_linux_pipe_has_no_counters,
+        parameters_can_be_read_and_set,
+    ];
+    let Some(wanted) = env::args().nth(1) else {
+        return cases
+            .iter()
+            .try_for_each(|(name, _)| writeln!(io::stdout(), "{name}"));
+    };
+    let (_, case) = cases
+        .iter()
+        .find(|(name, _)| *name == wanted)
+        .expect("no such case");
+    case()
+}
+
+fn error_kind<T>(result: io::Result<T>) -> Option<ErrorKind> {
+    result.err().map(|error| error.kind())
+}
+
+fn the_stream_ends_when_the_last_clone_is_dropped() -> io::Result<()> {
+    let (reader, mut writer) = bsdpipe::pipe()?;
+    let clone = writer.try_clone()?;
+    writer.write_all(b"one ")?;
+    drop(writer);
+    (&clone).write_all(b"two")?;
+    drop(clone);
+    assert_eq!(io::read_to_string(reader.try_clone()?)?, "one two");
+    assert_eq!(reader.counters()?.ring_bytes, 7);
+    Ok(())
+}
+
+fn a_write_with_no_reader_is_a_broken_pipe() -> io::Result<()> {
+    let (_, mut writer) = bsdpipe::pipe()?;
+    assert_eq!(error_kind(writer.write(b"x")), Some(ErrorKind::BrokenPipe));
+    Ok(())
+}
+
+fn vectored_calls_use_every_buffer() -> io::Result<()> {
+    let (mut reader, mut writer) = bsdpipe::pipe()?;
+    assert_eq!(
+        writer.write_vectored(&[IoSlice::new(b"ab"), IoSlice::new(b"cde")])?,
+        5
+    );
+    let (mut first, mut second) = ([0; 3], [0; 2]);
+    let buffers = &mut [IoSliceMut::new(&mut first), IoSliceMut::new(&mut second)];
+    assert_eq!(reader.read_vectored(buffers)?, 5);
+    assert_eq!((&first, &second), (b"abc", b"de"));
+    Ok(())
+}
+
+fn a_child_gets_the_ends_it_is_given_and_no_other() -> io::Result<()> {
+    let (input, mut to_child) = bsdpipe::pipe()?;
+    let (from_child, output) = bsdpipe::pipe()?;
+    let mut child = Command::new("tr")
+        .args(["a-z", "A-Z"])
+        .stdin(input)
+        .stdout(output)
+        .spawn()?;
+    assert_eq!(
+        Counters::of_process(child.id(), 0)?.id,
+        to_child.counters()?.id
+    );
+    to_child.write_all(b"quiet")?;
+    // Had the child inherited this end too, it would never finish.
+    drop(to_child);
+    assert_eq!(io::read_to_string(from_child)?, "QUIET");
+    assert!(child.wait()?.success());
+    Ok(())
+}
+
+fn options_give_nonblocking_and_packet_pipes() -> io::Result<()> {
+    let (mut reader, mut writer) = PipeOptions::new()
+        .nonblocking(true)
+        .packets(true)
+        .create()?;
+    let mut buffer = [0; 10];
+    assert_eq!(
+        error_kind(reader.read(&mut buffer)),
+        Some(ErrorKind::WouldBlock)
+    );
+    writer.write_all(b"one")?;
+    writer.write_all(b"three")?;
+    assert_eq!(
+        [reader.read(&mut buffer)?, reader.read(&mut buffer)?],
+        [3, 5]
+    );
+    Ok(())
+}
+
+fn the_capacity_can_be_read_and_set() -> io::Result<()> {
+    let (reader, mut writer) = bsdpipe::pipe()?;
+    assert_eq!(reader.capacity()?, 65_536);
+    assert_eq!(writer.set_capacity(100_000)?, 131_072);
+    assert_eq!(reader.capacity()?, 131_072);
+    writer.write_all(&vec![0; 131_072])?;
+    assert_eq!(
+        error_kind(reader.set_capacity(4096)),
+        Some(ErrorKind::ResourceBusy)
+    );
+    assert_eq!(
+        error_kind(reader.set_capacity(1 << 32)),
+        Some(ErrorKind::InvalidInput)
+    );
+    Ok(())
+}
+
+fn counters_follow_the_ring() -> io::Result<()> {
+    let (mut reader, mut writer) = bsdpipe::pipe()?;
+    writer.write_all(&[0; 100])?;
+    reader.read_exact(&mut [0; 30])?;
+    let counters = Counters::of_process(process::id(), writer.as_raw_fd())?;
+    assert_eq!(
+        (counters.ring_bytes, counters.direct_bytes, counters.queued),
+        (30, 0, 70)
+    );
+    assert_eq!(
+        (counters.readers, counters.writers, counters.capacity),
+        (1, 1, 65_536)
+    );
+    assert_ne!(counters.id, bsdpipe::pipe()?.0.counters()?.id);
+    Ok(())
+}
+
+fn counters_follow_a_direct_write() -> io::Result<()> {
+    let before = (parameters::DIRECT.get()?, parameters::LOAN_MS.get()?);
+    parameters::DIRECT.set(Direct::Always)?;
+    parameters::LOAN_MS.set(10_000)?;
+    let (mut reader, mut writer) = bsdpipe::pipe()?;
+    let sent: Vec<u8> = (0..1 << 20).map(|index| (index % 251) as u8).collect();
+    let mut received = vec![0; sent.len()];
+    thread::scope(|scope| {
+        scope.spawn(|| writer.write_all(&sent).unwrap());
+        reader.read_exact(&mut received)
+    })?;
+    parameters::DIRECT.set(before.0)?;
+    parameters::LOAN_MS.set(before.1)?;
+
+    assert!(received == sent);
+    let counters = reader.counters()?;
+    assert_eq!(
+        (counters.direct_bytes, counters.delivered_bytes()),
+        (1 << 20, 1 << 20)
+    );
+    assert!(counters.loans > 0);
+    Ok(())
+}
+
+fn a_device_can_be_adopted_and_a_linux_pipe_has_no_counters() -> io::Result<()> {
+    let device = File::options()
+        .read(true)
+        .write(true)
+        .open("/dev/bsdpipe0")?;
+    let mut writer = PipeWriter::from(OwnedFd::from(device));
+    writer.write_all(b"abc")?;
+    assert_eq!(writer.counters()?.queued, 3);
+
+    let mut child = Command::new("true").stdout(Stdio::piped()).spawn()?;
+    let linux = PipeReader::from(OwnedFd::from(child.stdout.take().unwrap()));
+    child.wait()?;
+    assert_eq!(error_kind(linux.counters()), Some(ErrorKind::InvalidInput));
+    assert!(linux.capacity().is_err());
+    Ok(())
+}
+
+fn parameters_can_be_read_and_set() -> io::Result<()> {
+    use parameters::*;
+
+    for number in [
+        MINDIRECT,
+        SPIN_NS,
+        LOAN_MS,
+        MAX_SIZE,
+        MAX_USER_SIZE,
+        MAX_USER_PINNED,
+    ] {
+        number.set(number.get()?)?;
+    }
+    assert_eq!((NODES.get()?, MAX_SIZE.get()?), (4, 1 << 20));
+    for value in [Timestamps::Off, Timestamps::Precise, Timestamps::Tick] {
+        TIMESTAMPS.set(value)?;
+        assert_eq!(TIMESTAMPS.get()?, value);
+    }
+    let error = LOAN_MS.set(0).unwrap_err();
+    assert_eq!(error.kind(), ErrorKind::InvalidInput);
+    assert!(error.to_string().contains("loan_ms"));
+    Ok(())
+}

@@ -1,0 +1,179 @@
+#!/bin/bash
+# SPDX-License-Identifier: GPL-2.0
+# `bsdpipe top`, on real pipelines.
+# shellcheck disable=SC2016 # The shells under the launcher expand their own scripts.
+# shellcheck source=userspace-tests/programs/common.bash
+source "$(dirname "$0")/common.bash"
+
+install -D "$build/bin/bsdpipe" "$scratch/bin/bsdpipe"
+PATH=$scratch/bin:$PATH
+
+# A stage that passes 8 KiB on twenty times a second. It is slow because it sleeps, however busy the machine.
+cat >bin/slow <<-'END'
+	#!/usr/bin/perl
+	while (sysread STDIN, $block, 8192) { syswrite STDOUT, $block; select undef, undef, undef, 0.05 }
+END
+chmod +x bin/slow
+
+# start SCRIPT [PREFIX...]: runs it under the launcher until the case ends.
+start() {
+	setsid "${@:2}" bsdpipe run -- bash -c "$1" >/dev/null &
+	groups+=($!)
+	trap 'stop' EXIT
+}
+
+stop() {
+	local group
+	for group in "${groups[@]}"; do
+		kill -KILL -- "-$group"
+		wait "$group" || true
+	done
+	eventually report_has '.pipelines == []'
+}
+
+# report_has FILTER [PREFIX...]: takes a report, and tests it with jq.
+report_has() {
+	"${@:2}" bsdpipe top --json --interval 0.5 >report.json && jq --exit-status "$1" report.json >/dev/null
+}
+
+# blames NAME STAGES SCRIPT: once all of the stages run, the next report must blame NAME.
+blames() {
+	start "$3"
+	eventually report_has "[.pipelines[].stages[].name | select(. != \"bash\")] | length == $2"
+	report_has ".pipelines | length == 1 and .[0].slowest.name == \"$1\"" || fail "$(<report.json)"
+}
+
+for mode in adaptive always; do
+	in_mode=(with_parameter direct "$mode")
+	check "blames a slow first stage, direct=$mode" "${in_mode[@]}" blames slow 3 'slow </dev/zero | cat | wc'
+	check "blames a slow middle stage, direct=$mode" "${in_mode[@]}" blames slow 4 'yes | cat | slow | wc'
+	check "blames a slow last stage, direct=$mode" "${in_mode[@]}" blames slow 3 'yes | cat | slow'
+done
+
+case_blames_a_stage_that_computes() { blames xz 3 'cat /dev/urandom | xz -0 | wc -c'; }
+
+case_blames_a_slow_branch() { blames slow 4 'yes | tee >(slow) | wc'; }
+
+case_blames_a_slow_stage_between_programs_that_poll() { blames slow 3 'pv -q /dev/zero | slow | pv -q'; }
+
+case_blames_the_child_and_not_the_wrapper_that_waits_for_it() { blames slow 3 'yes | timeout --foreground 1000 slow | wc'; }
+
+case_a_stalled_pipe_shows_as_full_and_idle() {
+	start 'yes | sleep 1000'
+	eventually report_has '.pipelines[0] | .slowest.command == "sleep 1000" and (.pipes[0] |
+		.bytes_per_second == 0 and .fill == 1 and .direct_share == null and .idle_seconds > 1 and
+		.writer_wait_share > 0.9 and .reader_wait_share == 0)'
+	bsdpipe top --once --interval 0.2 >table
+	grep -E '^ +[0-9]+ → sleep 1000 ◀ slowest +0 B/s +100% +- +[0-9]+% +0% +[0-9.]+s$' table || fail "$(<table)"
+}
+
+# shows_path FILTER
+shows_path() {
+	start 'dd if=/dev/zero bs=1M | wc -c'
+	eventually report_has ".pipelines[0].pipes[0] | .bytes_per_second > 0 and $1"
+}
+
+case_shows_bytes_that_go_direct() { with_parameter direct always shows_path '.direct_share > 0.9'; }
+
+case_shows_bytes_that_go_through_the_ring() { with_parameter mindirect 0 shows_path '.direct_share == 0'; }
+
+case_sees_named_FIFOs_and_devices() {
+	mkdir fifos
+	mount -t bsdpipe none fifos
+	mkfifo fifos/one
+	start 'yes >fifos/one & slow <fifos/one >/dev/bsdpipe0 & wc </dev/bsdpipe0'
+	trap 'stop; umount fifos' EXIT
+	eventually report_has '.pipelines[0] | (.pipes | length) == 2 and .slowest.name == "slow"'
+}
+
+case_a_user_sees_only_their_own_processes() {
+	start 'yes | $as_nobody sleep 1000'
+	eventually report_has '[.pipelines[].stages[].name] | sort == ["sleep", "yes"]'
+	report_has '.pipelines[0] | [.stages[].name] == ["sleep"] and .pipes[0].has_writer' \
+		setpriv --reuid=65534 --regid=65534 --clear-groups
+	contains "$($as_nobody bsdpipe top --once --interval 0.1)" '(not visible)'
+}
+
+case_control_characters_in_a_name_stay_text() {
+	export name=$'a\e[2J\n) \xc2\x9b\xff'
+	ln -s /usr/bin/sleep "bin/$name"
+	start 'yes | "$name" 1000'
+	eventually report_has '.pipelines[0].slowest.name == "a\u001b[2J\n) \u009b\ufffd"'
+	bsdpipe top --once --interval 0.1 >table
+	contains "$(<table)" 'a\u{1b}[2J\n) \u{9b}'
+	exits_with 1 grep -P '[\x00-\x1f\x7f-\x9f]' table report.json
+}
+
+case_processes_may_come_and_go() {
+	start 'while :; do echo | cat | cat; done'
+	for _ in {1..10}; do
+		bsdpipe top --json --interval 0.1 >>reports
+	done
+	jq --slurp --exit-status 'length == 10' reports
+}
+
+case_a_thousand_pipes_are_all_listed() {
+	start 'ulimit -n 4096; perl -e "pipe \$r[\$_], \$w[\$_] for 1..1000; sleep"'
+	eventually report_has '[.pipelines[].pipes[].id] | unique | length == 1000'
+	bsdpipe top --once --interval 0.1 >table
+	equal "$(grep -c '0 B/s' table)" 1000
+}
+
+case_its_own_output_is_not_a_pipeline() {
+	contains "$(bsdpipe run -- sh -c 'bsdpipe top --interval 0.1 | cat')" 'No bsdpipe is open'
+}
+
+# live COLUMNS: starts the live view on a terminal. The screen goes to the file `screen`, and keys come from $keys.
+live() {
+	rm -f keys screen
+	mkfifo keys
+	exec {keys}<>keys
+	in_time script --quiet --flush --return /dev/null <keys >screen --command \
+		"stty cols $1 rows 10; stty -g >before; bsdpipe top --interval 0.2; status=\$?; stty -g >after; exit \$status" &
+	eventually grep -qs '◀ slowest' screen
+}
+
+ends_with_the_terminal_restored() {
+	wait $!
+	cmp before after
+	contains "$(tail -c 30 screen)" $'\e[?1049l'
+}
+
+case_the_live_view_fits_a_narrow_terminal_and_q_ends_it() {
+	start 'yes | sleep 1000'
+	live 40
+	echo -n q >&"$keys"
+	ends_with_the_terminal_restored
+	(($(sed 's/\x1b\[[0-9;]*H/\n/g; s/\x1b\[[0-9;?]*[a-zA-Z]//g' screen | wc --max-line-length) <= 40))
+}
+
+case_SIGTERM_ends_the_live_view_cleanly() {
+	local shell
+	start 'yes | sleep 1000'
+	live 80
+	shell=$(pgrep --parent "$(pgrep --parent "$(pgrep --parent $!)")")
+	kill "$(pgrep --parent "$shell" bsdpipe)"
+	ends_with_the_terminal_restored
+}
+
+case_with_no_pipes_it_says_so() {
+	contains "$(bsdpipe top --once --interval 0.1)" 'No bsdpipe is open'
+	report_has '.pipelines == []'
+}
+
+case_with_no_module_it_says_so() {
+	reload_at_exit
+	rmmod bsdpipe
+	exits_with 1 bsdpipe top --once
+	contains "$output" 'modprobe bsdpipe'
+}
+
+case_a_bad_interval_is_refused() {
+	local interval
+	for interval in 0 nan 1e99 soon; do
+		exits_with 2 bsdpipe top --interval $interval
+		contains "$output" 'from 0.1 to 3600'
+	done
+}
+
+check_cases
