@@ -10,13 +10,9 @@
 use crate::{
     pipe::{Pipe, Role},
     policy,
-    sys::{Sleep, Tend, Tended, WaitQueue, Word},
+    sys::{new_mutex, Mutex, Sleep, Tend, Tended, WaitQueue, Word},
 };
-use kernel::{
-    new_mutex,
-    prelude::*,
-    sync::{Arc, Mutex},
-};
+use kernel::{prelude::*, sync::Arc};
 
 /// The roles that an open file plays.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -87,7 +83,7 @@ impl Node {
     pub(crate) fn new(kind: Kind) -> Result<Arc<Self>> {
         let node = pin_init!(Self {
             kind,
-            pipe <- new_mutex!(None, "bsdpipe::node"),
+            pipe <- new_mutex!(None, c"bsdpipe::node"),
             opens: [Word::new(0), Word::new(0)],
             lonely <- WaitQueue::new(0),
         });

@@ -45,13 +45,9 @@ use self::{
 };
 use crate::{
     ring::{self, FIRST_POSITION, PIPE_BUF},
-    sys::{clock, full_barrier, Buffer, Hint, Owner, Word},
+    sys::{clock, full_barrier, new_mutex, Buffer, Hint, Mutex, Owner, Word},
 };
-use kernel::{
-    new_mutex,
-    prelude::*,
-    sync::{Arc, Mutex},
-};
+use kernel::{prelude::*, sync::Arc};
 
 /// The writers' cache line.
 #[pin_data]
@@ -122,12 +118,12 @@ impl Pipe {
         let (storage, size) = Storage::new(&owner)?;
         Ok(try_pin_init!(Self {
             producer <- pin_init!(Producer {
-                storage <- new_mutex!(storage, "bsdpipe::producer"),
+                storage <- new_mutex!(storage, c"bsdpipe::producer"),
                 head: Word::new(FIRST_POSITION),
                 copying: Word::new(0),
             }),
             consumer <- pin_init!(Consumer {
-                ring <- new_mutex!(None, "bsdpipe::consumer"),
+                ring <- new_mutex!(None, c"bsdpipe::consumer"),
                 tail: Word::new(FIRST_POSITION),
                 read_size: Hint::new(0),
                 task: Hint::new(0),

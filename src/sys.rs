@@ -12,14 +12,15 @@ mod file;
 mod inode;
 mod iter;
 mod linux_pipe;
+mod mutex;
 mod operations;
 mod other_file;
 mod pages;
 mod pair_fs;
-mod sync;
 mod tended;
 mod usage;
 mod wait;
+mod word;
 
 pub(crate) mod abi;
 pub(crate) mod clock;
@@ -34,14 +35,15 @@ pub(crate) use self::{
     file::{Call, FileExt},
     iter::{Dest, Source},
     linux_pipe::{LinuxPipe, LockedLinuxPipe},
+    mutex::{new_mutex, Guard, Mutex},
     operations::end_of,
     other_file::OtherFile,
     pages::{LandingPages, LentPages},
     pair_fs::{PairInode, PairMount},
-    sync::{full_barrier, Hint, KillableLock, Word},
     tended::{Tend, Tended},
     usage::{Owner, Resource, Usage},
     wait::{events, Poller, Sigio, Sleep, WaitQueue},
+    word::{full_barrier, Hint, Word},
 };
 
 use kernel::{bindings, prelude::*};

@@ -16,16 +16,12 @@ use crate::{
     policy::{self, Backoff},
     ring::{self, PIPE_BUF},
     sys::{
-        clock, full_barrier, params, task, Buffer, Dest, Hint, LentPages, Resource, Sleep,
-        WaitQueue, Word,
+        clock, full_barrier, new_mutex, params, task, Buffer, Dest, Hint, LentPages, Mutex,
+        Resource, Sleep, WaitQueue, Word,
     },
 };
 use core::ops::Deref;
-use kernel::{
-    new_mutex,
-    prelude::*,
-    sync::{Arc, Mutex},
-};
+use kernel::{prelude::*, sync::Arc};
 
 /// Pinned pages, counted against the pipe's owner.
 pub(super) struct Pinned<P> {
@@ -74,7 +70,7 @@ pub(super) struct Lending {
 impl Lending {
     pub(super) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
-            loan <- new_mutex!(None, "bsdpipe::loan"),
+            loan <- new_mutex!(None, c"bsdpipe::loan"),
             left: Word::new(0),
             lender <- WaitQueue::new(0),
             sharing <- Sharing::new(),
@@ -244,7 +240,7 @@ impl Pipe {
         let left = lending.left.get();
         // Since we looked, that loan may have been recalled, and another opened behind it.
         let is_next = left != 0 && self.contents().0 == 0;
-        let Some(loan) = (*guard).as_mut().filter(|_| is_next) else {
+        let Some(loan) = guard.as_mut().filter(|_| is_next) else {
             return Ok(());
         };
         let wanted = left.min(read.dest.len());

@@ -4,9 +4,9 @@
 
 use crate::{
     ring::{self, PIPE_BUF},
-    sys::{Hint, Word},
+    sys::{new_mutex, Hint, Mutex, Word},
 };
-use kernel::{new_mutex, prelude::*, sync::Mutex};
+use kernel::prelude::*;
 
 #[derive(Clone, Copy)]
 struct Packet {
@@ -43,7 +43,7 @@ pub(super) struct Packets {
 impl Packets {
     pub(super) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
-            list <- new_mutex!(List { packets: KVVec::new(), first: 0 }, "bsdpipe::packets"),
+            list <- new_mutex!(List { packets: KVVec::new(), first: 0 }, c"bsdpipe::packets"),
             count: Word::new(0),
             dropped: Hint::new(0),
         })
@@ -56,8 +56,7 @@ impl Packets {
 
     /// Whether the packets alone fill `capacity`.
     pub(super) fn fill(&self, capacity: &Word) -> bool {
-        let footprint = self.footprint();
-        footprint != 0 && footprint >= capacity.get()
+        self.count.get() != 0 && self.footprint() >= capacity.get()
     }
 
     pub(super) fn push(&self, start: usize, end: usize) -> Result {
@@ -69,10 +68,16 @@ impl Packets {
     }
 
     /// What lies at `position`, which the caller has seen `head` beyond.
+    #[inline(always)]
     pub(super) fn boundary(&self, position: usize) -> Boundary {
-        if self.count.get() == 0 {
-            return Boundary::None;
+        match self.count.get() {
+            0 => Boundary::None,
+            _ => self.look_up(position),
         }
+    }
+
+    #[cold]
+    fn look_up(&self, position: usize) -> Boundary {
         let list = self.list.lock();
         match list.packets.get(list.first) {
             None => Boundary::None,

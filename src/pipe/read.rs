@@ -5,7 +5,7 @@
 use super::{packets::Boundary, wait::Waiter, Pipe, Role, Window};
 use crate::{
     ring::{self, PIPE_BUF},
-    sys::{task, Buffer, Dest, KillableLock},
+    sys::{task, Buffer, Dest},
 };
 use kernel::prelude::*;
 
@@ -109,11 +109,12 @@ impl Read<'_, '_> {
         let ring = pipe.consumer.ring.lock_killable()?;
         while !self.dest.is_empty() {
             if let Some(queued) = pipe.queued_in(ring.as_deref()) {
-                match pipe.packets.boundary(queued.start()) {
-                    Boundary::None => self.copy(queued)?,
-                    Boundary::Ahead(stream) => self.copy(queued.take(stream))?,
+                let stream = match pipe.packets.boundary(queued.start()) {
+                    Boundary::None => queued,
+                    Boundary::Ahead(len) => queued.take(len),
                     Boundary::Packet(len) => return self.copy_packet(queued.take(len)),
-                }
+                };
+                self.copy(stream)?;
             } else if pipe.lending.left() != 0 {
                 pipe.borrow(self)?;
             } else if self.done != 0 && pipe.producer.copying.acquire() != 0 {
@@ -144,6 +145,7 @@ impl Read<'_, '_> {
     }
 
     /// Takes one packet, and drops what the caller has no room for.
+    #[cold]
     fn copy_packet(&mut self, packet: Window<'_>) -> Result {
         let wanted = packet.take(self.dest.len());
         if wanted.drain(self.dest) < wanted.len() {

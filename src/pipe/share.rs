@@ -9,13 +9,9 @@
 use super::loan::Pinned;
 use crate::{
     policy::PIECE,
-    sys::{LandingPages, LentPages, Word},
+    sys::{new_mutex, LandingPages, LentPages, Mutex, Word},
 };
-use kernel::{
-    new_mutex,
-    prelude::*,
-    sync::{Arc, Mutex},
-};
+use kernel::{prelude::*, sync::Arc};
 
 struct Job {
     from: Arc<Pinned<LentPages>>,
@@ -57,7 +53,7 @@ pub(super) struct Sharing {
 impl Sharing {
     pub(super) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
-            job <- new_mutex!(None, "bsdpipe::sharing"),
+            job <- new_mutex!(None, c"bsdpipe::sharing"),
             offered: Word::new(0),
         })
     }

@@ -11,7 +11,7 @@ use crate::{
     account::{Charge, Claim},
     policy::{self, Growth},
     ring::{self, FIRST_POSITION},
-    sys::{clock, params, task, Buffer, Dest, KillableLock, Resource, Source, Usage},
+    sys::{clock, params, task, Buffer, Dest, Resource, Source, Usage},
 };
 use core::ops::Range;
 use kernel::{prelude::*, sync::Arc};
@@ -62,6 +62,7 @@ impl<'a> Window<'a> {
     }
 
     /// Runs `copy` on each contiguous part, until one falls short. Gives the total.
+    #[inline(always)]
     fn copy_parts(self, mut copy: impl FnMut(Range<usize>) -> usize) -> usize {
         let [first, second] = self.ranges();
         let first_len = first.len();
@@ -73,11 +74,13 @@ impl<'a> Window<'a> {
     }
 
     /// Copies `source` in, until it ends or faults.
+    #[inline(always)]
     pub(crate) fn fill(self, source: &mut Source<'_>) -> usize {
         self.copy_parts(|range| self.ring.fill(range, source))
     }
 
     /// Copies out to `dest`, until it ends or faults.
+    #[inline(always)]
     pub(crate) fn drain(self, dest: &mut Dest<'_>) -> usize {
         self.copy_parts(|range| self.ring.drain(range, dest))
     }

@@ -270,14 +270,20 @@ impl Pipe {
     }
 
     /// Tells the readers of a write. Every write is an edge for `epoll`.
+    #[inline(always)]
     pub(super) fn announce_data(&self) {
         full_barrier();
         if self.readers.queue.has_waiters() {
-            self.writers.note_cpu();
-            self.readers.note_wake_up();
-            self.readers.queue.hand_over();
+            self.wake_reader();
         }
         self.readers.sigio.send();
+    }
+
+    #[inline(never)]
+    fn wake_reader(&self) {
+        self.writers.note_cpu();
+        self.readers.note_wake_up();
+        self.readers.queue.hand_over();
     }
 
     /// Tells the readers of part of a write, whose writer keeps its CPU to go on.
@@ -315,6 +321,7 @@ impl Pipe {
         }
     }
 
+    #[inline(never)]
     fn pass_on_data(&self) {
         full_barrier();
         if self.readers.asleep.get() != 0 && self.has_data() {

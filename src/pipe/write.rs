@@ -6,9 +6,9 @@ use super::{storage::Storage, wait::Waiter, Pipe, Role, Window};
 use crate::{
     policy::{self, Direct, Prospect, PIECE},
     ring::{self, PIPE_BUF},
-    sys::{params, task, KillableLock, Source},
+    sys::{params, task, Guard, Source},
 };
-use kernel::{prelude::*, sync::MutexGuard};
+use kernel::prelude::*;
 
 /// What a write may do.
 #[derive(Clone, Copy)]
@@ -53,13 +53,16 @@ impl Pipe {
     /// Writes as much of `source` as `mode` allows.
     #[inline(always)]
     pub(crate) fn write(&self, source: &mut Source<'_>, mode: Mode) -> Written {
+        let lend = mode.lend && policy::may_lend(source.len(), params::mindirect());
+        if !lend && !mode.packets && (1..=PIPE_BUF).contains(&source.len()) {
+            if let Some(written) = self.write_small(source) {
+                return written;
+            }
+        }
         let mut write = Write {
             pipe: self,
             atomic: source.len() <= PIPE_BUF,
-            mode: Mode {
-                lend: mode.lend && policy::may_lend(source.len(), params::mindirect()),
-                ..mode
-            },
+            mode: Mode { lend, ..mode },
             source,
             done: 0,
         };
@@ -68,6 +71,36 @@ impl Pipe {
             count: write.done,
             stopped,
         }
+    }
+
+    /// The common case, for which the calls and tests of [`Write`] would cost more than the copy:
+    /// an atomic write that fits in the ring as it stands. Gives `None` for any other.
+    #[inline(always)]
+    fn write_small(&self, source: &mut Source<'_>) -> Option<Written> {
+        let storage = self.begin_write().ok()?;
+        let (ring, head, count) = (storage.ring()?, self.producer.head.get(), source.len());
+        let queued = ring::distance(self.consumer.tail.acquire(), head);
+        if count
+            > self
+                .room_beside(queued)
+                .min(ring.size().saturating_sub(queued))
+        {
+            return None;
+        }
+        let free = Window::new(ring, head, count);
+        if free.fill(source) < count {
+            return Some(Written {
+                count: 0,
+                stopped: Err(EFAULT),
+            });
+        }
+        self.producer.head.release(free.end());
+        drop(storage);
+        self.announce_data();
+        Some(Written {
+            count,
+            stopped: Ok(()),
+        })
     }
 
     /// Lets `fill` write up to `max` bytes straight into the ring. Gives `None` if it is full.
@@ -90,7 +123,8 @@ impl Pipe {
     }
 
     /// Takes the writers' turn, and with it the right to move `head`.
-    pub(super) fn lock_producer(&self) -> Result<MutexGuard<'_, Storage>> {
+    #[inline(always)]
+    pub(super) fn lock_producer(&self) -> Result<Guard<'_, Storage>> {
         let storage = self.producer.storage.lock_killable()?;
         // Another writer's loan goes into the ring first, so that nobody waits behind a loan.
         if self.lending.left() != 0 {
@@ -99,7 +133,8 @@ impl Pipe {
         Ok(storage)
     }
 
-    fn begin_write(&self) -> Result<MutexGuard<'_, Storage>> {
+    #[inline(always)]
+    fn begin_write(&self) -> Result<Guard<'_, Storage>> {
         let storage = self.lock_producer()?;
         if !self.has(Role::Reader) {
             return Err(EPIPE);
@@ -109,6 +144,7 @@ impl Pipe {
 }
 
 impl Write<'_, '_> {
+    #[inline(never)]
     fn run(&mut self) -> Result {
         let mut waiter = Waiter::new(self.pipe, Role::Writer);
         while !self.source.is_empty() {

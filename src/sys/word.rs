@@ -1,19 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Shared words, the barrier, and a mutex that a fatal signal interrupts.
+//! Words that tasks share without a lock, and the barrier that orders them.
 
-use super::glue;
-use core::ptr;
-use kernel::{
-    bindings,
-    error::to_result,
-    prelude::*,
-    sync::{
-        atomic::{Acquire, Atomic, Full, Relaxed, Release},
-        barrier::smp_mb,
-        Mutex, MutexGuard,
-    },
-};
+use core::sync::atomic::{compiler_fence, Ordering::SeqCst};
+use kernel::sync::atomic::{Acquire, Atomic, Relaxed, Release};
+
+/// x86 keeps loads in order, and stores too, so there the kernel's `smp_load_acquire` and
+/// `smp_store_release` restrain only the compiler. Doing the same here saves a call into C for each.
+const IS_X86: bool = cfg!(CONFIG_X86);
 
 /// A word that the pipe's correctness depends on.
 #[repr(transparent)]
@@ -41,12 +35,21 @@ impl Word {
 
     #[inline(always)]
     pub(crate) fn acquire(&self) -> usize {
-        self.0.load(Acquire)
+        if !IS_X86 {
+            return self.0.load(Acquire);
+        }
+        let value = self.get();
+        compiler_fence(SeqCst);
+        value
     }
 
     #[inline(always)]
     pub(crate) fn release(&self, value: usize) {
-        self.0.store(value, Release);
+        if !IS_X86 {
+            return self.0.store(value, Release);
+        }
+        compiler_fence(SeqCst);
+        self.set(value);
     }
 
     /// Adds atomically, with no ordering, and gives the sum.
@@ -86,23 +89,11 @@ impl Hint {
 /// Orders all earlier accesses before all later ones.
 #[inline(always)]
 pub(crate) fn full_barrier() {
-    smp_mb(Full);
-}
-
-/// A lock whose holder may be stuck for as long as a user likes.
-pub(crate) trait KillableLock<T> {
-    /// Takes the lock, or fails with `EINTR` if the task is being killed.
-    fn lock_killable(&self) -> Result<MutexGuard<'_, T>>;
-}
-
-impl<T> KillableLock<T> for Mutex<T> {
-    #[inline(always)]
-    fn lock_killable(&self) -> Result<MutexGuard<'_, T>> {
-        let raw = ptr::from_ref(self).cast::<bindings::mutex>().cast_mut();
-        // SAFETY: A `Mutex` is `repr(C)` and starts with its initialised `struct mutex`, in an
-        // `Opaque`; `Lock::from_raw` relies on the same.
-        to_result(unsafe { glue::bsdpipe_mutex_lock_killable(raw) })?;
-        // SAFETY: This task has just taken the lock.
-        Ok(unsafe { MutexGuard::new(self, ()) })
-    }
+    #[cfg(CONFIG_X86_64)]
+    // SAFETY: It adds nothing to a word of our own stack. This is the kernel's `smp_mb` on x86.
+    unsafe {
+        core::arch::asm!("lock add dword ptr [rsp - 4], 0")
+    };
+    #[cfg(not(CONFIG_X86_64))]
+    kernel::sync::barrier::smp_mb(kernel::sync::atomic::Full);
 }
