@@ -118,7 +118,7 @@ an_interrupt_keeps_the_finished_cells() {
 	kill -TERM $!
 	grep interrupted <&3
 	if wait $!; then false; fi
-	holds '(.cells | length > 0) and (.notes[0] | contains("ended early"))'
+	holds '(.cells | length > 0) and (.notes[-1] | contains("ended early"))'
 }
 
 bad_input_gets_a_clear_message() {

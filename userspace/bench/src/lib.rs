@@ -109,6 +109,10 @@ fn measure(arguments: &Arguments) -> Result<()> {
     }
 
     let mut results = Results::new(Machine::this(&cpus), machine::module_parameters()?);
+    if !machine::wait_until_idle() {
+        let note = "Other work was running when the run began, which adds noise.";
+        results.notes.push(note.to_owned());
+    }
     let outcome = runner::run(plan, &cpus, &mut results);
     if results.cells.is_empty() {
         return outcome;

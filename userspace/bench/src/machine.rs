@@ -3,7 +3,8 @@
 //! What a run records about where it ran.
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::time::{Duration, Instant};
+use std::{fs, thread};
 
 use anyhow::{Context, Result};
 use bsdpipe_rig::Cpus;
@@ -104,6 +105,24 @@ pub fn module_parameters() -> Result<BTreeMap<String, String>> {
         ))
     };
     Ok(entries.flatten().filter_map(parameter).collect())
+}
+
+/// Waits for other work to end, such as the self-tests of a kernel that has just booted. Gives
+/// false if it did not.
+pub fn wait_until_idle() -> bool {
+    const PATIENCE: Duration = Duration::from_secs(10);
+    let is_idle_now = |_| {
+        thread::sleep(Duration::from_millis(10));
+        // The fourth field is "running/all", and this process is running.
+        read("/proc/loadavg").is_none_or(|load| load.contains(" 1/"))
+    };
+    let began = Instant::now();
+    while began.elapsed() < PATIENCE {
+        if (0..5).all(is_idle_now) {
+            return true;
+        }
+    }
+    false
 }
 
 fn environment<'a>(cmdline: &'a str, cpuinfo: &str) -> &'a str {

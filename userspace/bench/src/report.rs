@@ -155,14 +155,15 @@ fn trickles(page: &mut Page, results: &Results) {
     page.table("CPU time of one write a millisecond", rows);
 }
 
+/// By CPU time, which unlike the rate leaves out whatever else ran.
 fn calls(page: &mut Page, results: &Results) {
     fn costs(series: &Series) -> impl Iterator<Item = f64> {
-        series.values(metric::RATE).iter().map(|rate| 1e9 / rate)
+        series.values(metric::CPU_NS).iter().copied()
     }
     let whole = |cost: f64| format!("{cost:.0}");
     let heading = match results.machine.counts_instructions() {
         true => "Instructions",
-        false => "Nanoseconds",
+        false => "CPU nanoseconds",
     };
     let compared = in_unit(results, unit::CALL).filter(|(cell, _)| cell.series.len() > 1);
     let rows = compared.map(|(cell, series)| {

@@ -5,9 +5,7 @@
 //! So the writer dirties and the reader touches every line, as real programs do, and a line that
 //! is lost, repeated or stale is noticed however the reads divide the stream.
 
-use std::ops::Range;
-
-use anyhow::{Result, bail};
+use anyhow::{Result, ensure};
 
 const CACHE_LINE: usize = 64;
 /// A stamp is the top byte of a multiple of this, 2^64 over the golden ratio.
@@ -19,12 +17,6 @@ pub struct Pattern {
     stride_log2: u32,
     period: u64,
     position: u64,
-}
-
-/// The stamps in a part of a buffer.
-struct Run {
-    bytes: Range<usize>,
-    multiple: u64,
 }
 
 impl Pattern {
@@ -50,54 +42,40 @@ impl Pattern {
 
     /// Makes `buffer` the next part of the stream.
     pub fn stamp(&mut self, buffer: &mut [u8]) {
-        let stride = 1 << self.stride_log2;
-        let mut done = 0;
-        while done < buffer.len() {
-            let Run {
-                bytes,
-                mut multiple,
-            } = self.next_run(done..buffer.len());
-            done = bytes.end;
-            for byte in buffer[bytes].iter_mut().step_by(stride) {
-                multiple = multiple.wrapping_add(STEP);
-                *byte = (multiple >> 56) as u8;
-            }
-        }
+        self.advance(buffer.len(), |index, stamp| buffer[index] = stamp);
     }
 
     /// Fails unless `buffer` is the next part of the stream.
     pub fn check(&mut self, buffer: &[u8]) -> Result<()> {
-        let stride = 1 << self.stride_log2;
-        let (start, mut done, mut difference) = (self.position, 0, 0);
-        while done < buffer.len() {
-            let Run {
-                bytes,
-                mut multiple,
-            } = self.next_run(done..buffer.len());
-            done = bytes.end;
-            for byte in buffer[bytes].iter().step_by(stride) {
-                multiple = multiple.wrapping_add(STEP);
-                difference |= byte ^ (multiple >> 56) as u8;
-            }
-        }
-        if difference != 0 {
-            bail!("wrong data in the {done} bytes read at offset {start}");
-        }
+        let (start, length, mut difference) = (self.position, buffer.len(), 0);
+        self.advance(length, |index, stamp| difference |= buffer[index] ^ stamp);
+        ensure!(
+            difference == 0,
+            "wrong data in the {length} bytes read at offset {start}"
+        );
         Ok(())
     }
 
-    /// Advances over as much of `rest` as lies in the current period.
-    fn next_run(&mut self, rest: Range<usize>) -> Run {
-        let length = (self.period - self.position).min(rest.len() as u64);
-        let index = (self.position + (1 << self.stride_log2) - 1) >> self.stride_log2;
-        let skip = ((index << self.stride_log2) - self.position).min(length);
-        self.position += length;
-        if self.position == self.period {
-            self.position = 0;
-        }
-        Run {
-            bytes: rest.start + skip as usize..rest.start + length as usize,
-            multiple: index.wrapping_mul(STEP),
+    /// Moves on by `length` bytes, and visits the index and the value of each stamp among them.
+    #[inline]
+    fn advance(&mut self, length: usize, mut visit: impl FnMut(usize, u8)) {
+        let stride = 1 << self.stride_log2;
+        let mut done = 0;
+        while done < length {
+            let in_period = (self.period - self.position).min((length - done) as u64);
+            let line = (self.position + stride - 1) >> self.stride_log2;
+            let mut multiple = line.wrapping_mul(STEP);
+            let mut index = done + (line * stride - self.position) as usize;
+            done += in_period as usize;
+            while index < done {
+                multiple = multiple.wrapping_add(STEP);
+                visit(index, (multiple >> 56) as u8);
+                index += stride as usize;
+            }
+            self.position += in_period;
+            if self.position == self.period {
+                self.position = 0;
+            }
         }
     }
 }
