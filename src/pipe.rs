@@ -47,33 +47,44 @@ use crate::{
     ring::{self, FIRST_POSITION, PIPE_BUF},
     sys::{clock, full_barrier, new_mutex, Buffer, Hint, Mutex, Owner, Word},
 };
+use core::{mem, ops::Deref};
 use kernel::{prelude::*, sync::Arc};
 
-/// The writers' cache line.
-#[pin_data]
+/// A value that has a cache line to itself, because another CPU polls it.
 #[repr(align(64))]
+struct Alone<T>(T);
+
+impl<T> Deref for Alone<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.0
+    }
+}
+
+/// What writers change.
+#[pin_data]
 struct Producer {
     #[pin]
     storage: Mutex<Storage>,
-    /// The position after the ring's last byte. An open loan has the sole right to move it.
-    head: Word,
     /// Set while a write has published some of its pieces, and is copying the next.
-    copying: Word,
+    copying: Alone<Word>,
+    /// The position after the ring's last byte. An open loan has the sole right to move it.
+    head: Alone<Word>,
 }
 
-/// The readers' cache line.
+/// What readers change.
 #[pin_data]
-#[repr(align(64))]
 struct Consumer {
     /// The same ring as the producer's. Changing it takes both locks.
     #[pin]
     ring: Mutex<Option<Arc<Buffer>>>,
-    /// The position of the ring's first byte.
-    tail: Word,
     /// How much the last read asked for.
     read_size: Hint,
     /// Which task made the last large read.
     task: Hint,
+    /// The position of the ring's first byte.
+    tail: Alone<Word>,
 }
 
 /// A pipe.
@@ -119,12 +130,12 @@ impl Pipe {
         Ok(try_pin_init!(Self {
             producer <- pin_init!(Producer {
                 storage <- new_mutex!(storage, c"bsdpipe::producer"),
-                head: Word::new(FIRST_POSITION),
-                copying: Word::new(0),
+                head: Alone(Word::new(FIRST_POSITION)),
+                copying: Alone(Word::new(0)),
             }),
             consumer <- pin_init!(Consumer {
                 ring <- new_mutex!(None, c"bsdpipe::consumer"),
-                tail: Word::new(FIRST_POSITION),
+                tail: Alone(Word::new(FIRST_POSITION)),
                 read_size: Hint::new(0),
                 task: Hint::new(0),
             }),
@@ -174,17 +185,24 @@ impl Pipe {
 
     /// The bytes in the ring, and those left in the loan.
     ///
-    /// A recall adds to `head` before it closes the loan, and `tail` never passes `head`. So in
-    /// this order of loads a byte may be counted twice, but is never missed.
+    /// A recall adds to `head` before it closes the loan. So in this order of loads, the bytes that
+    /// it moves may be counted twice, but are never missed.
     fn contents(&self) -> (usize, usize) {
         let lent = self.lending.left();
-        let tail = self.consumer.tail.acquire();
-        (ring::distance(tail, self.producer.head.acquire()), lent)
+        let mut tail = self.consumer.tail.acquire();
+        loop {
+            let head = self.producer.head.acquire();
+            // An old tail with a new head would count more than the ring ever held.
+            let seen = mem::replace(&mut tail, self.consumer.tail.acquire());
+            if seen == tail {
+                return (ring::distance(tail, head), lent);
+            }
+        }
     }
 
-    /// Whether there is anything to read.
+    /// Whether there is anything to read. The loads are in the order of [`Self::contents`].
     pub(crate) fn has_data(&self) -> bool {
-        self.contents() != (0, 0)
+        self.lending.left() != 0 || self.consumer.tail.acquire() != self.producer.head.acquire()
     }
 
     /// How much could be written now, if the ring held `queued` bytes and no loan were open.

@@ -53,12 +53,12 @@ pub(crate) fn may_lend(len: usize, mindirect: usize) -> bool {
     mindirect != 0 && len >= mindirect
 }
 
-/// Whether a loan should beat the ring.
+/// Whether a loan is worth trying.
 ///
 /// A loan saves a copy, but the writer must wait for the reader. That wait is free for a write that
 /// would fill the pipe anyway. It is short only if the reader takes the loan in a gulp or two:
 /// between smaller reads the reader works, and the ring would let the writer work too.
-pub(crate) fn loan_pays(write: Prospect) -> bool {
+pub(crate) fn loan_may_pay(write: Prospect) -> bool {
     if write.spliced {
         return write.len >= DEFAULT_CAPACITY && write.read_size >= PIPE_BUF;
     }
@@ -77,7 +77,33 @@ pub(crate) fn sharing_pays(len: usize, apart: bool, cpu_is_free: bool) -> bool {
     apart && cpu_is_free && len >= 4 * PIECE
 }
 
-/// How many chances to lend are passed up after loans that were not taken.
+/// How a loan ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Ending {
+    /// The reader took it all.
+    Taken,
+    /// The reader was late, and the write would have waited for it in any case.
+    Stalled,
+    /// The reader was late though the ring had room, or another caller needed it out of the way.
+    Recalled,
+}
+
+/// What a lender saw.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LoanReport {
+    pub(crate) ending: Ending,
+    /// The length of the whole write.
+    pub(crate) write_len: usize,
+    /// The reader had the ring to empty first.
+    pub(crate) was_behind: bool,
+    /// The reader ran on another CPU.
+    pub(crate) apart: bool,
+    /// How long the loan held up the writer, and how much of that was the copy.
+    pub(crate) elapsed_ns: usize,
+    pub(crate) copying_ns: usize,
+}
+
+/// How many chances to lend are passed up after loans that did not pay.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Backoff {
     /// The chances still to pass up.
@@ -87,17 +113,30 @@ pub(crate) struct Backoff {
 }
 
 impl Backoff {
-    const MAX_PENALTY: usize = 1024;
+    pub(crate) const MAX_PENALTY: usize = 1024;
 
-    /// The state after a loan that was `taken` whole, or was not.
-    pub(crate) fn after_loan(self, taken: bool) -> Self {
-        if taken {
+    /// The state after a loan.
+    ///
+    /// Even one that is taken may not have paid: it makes two CPUs meet, where the ring would have
+    /// let each go at its own pace. It has if the meeting cost no more than the ring's two copies.
+    pub(crate) fn after(self, loan: LoanReport) -> Self {
+        let could_overlap = loan.apart && loan.write_len <= MAX_GROWTH / 2;
+        let paid = match loan.ending {
+            Ending::Recalled => false,
+            Ending::Stalled if could_overlap => false,
+            Ending::Taken if !could_overlap => true,
+            Ending::Taken if !loan.was_behind => {
+                loan.elapsed_ns.saturating_sub(loan.copying_ns) / 2 <= loan.copying_ns
+            }
+            Ending::Taken | Ending::Stalled => return self,
+        };
+        if paid {
             return Self {
                 skip: 0,
                 penalty: self.penalty / 2,
             };
         }
-        let penalty = (self.penalty * 4).clamp(4, Self::MAX_PENALTY);
+        let penalty = (self.penalty * 4).clamp(1, Self::MAX_PENALTY);
         Self {
             skip: penalty,
             penalty,

@@ -13,7 +13,7 @@
 use super::{read::Read, share::Sharing, storage::Storage, Pipe, Role, Window};
 use crate::{
     account::{Charge, Claim},
-    policy::{self, Backoff},
+    policy::{self, Backoff, Ending, LoanReport},
     ring::{self, PIPE_BUF},
     sys::{
         clock, full_barrier, new_mutex, params, task, Buffer, Dest, Hint, LentPages, Mutex,
@@ -43,6 +43,8 @@ struct Loan {
     ring: Arc<Buffer>,
     /// The bytes that have left the pages, for the reader or for the ring.
     delivered: usize,
+    /// How long the reader has spent copying from it.
+    copying_ns: usize,
     recalled: bool,
 }
 
@@ -97,12 +99,12 @@ impl Lending {
         skip != 0
     }
 
-    fn learn(&self, taken: bool) {
+    fn learn(&self, report: LoanReport) {
         let next = Backoff {
             skip: 0,
             penalty: self.penalty.get(),
         }
-        .after_loan(taken);
+        .after(report);
         self.skip.set(next.skip);
         self.penalty.set(next.penalty);
     }
@@ -110,14 +112,18 @@ impl Lending {
 
 /// The lender's side of a loan.
 #[must_use = "the pages stay lent until the loan is settled"]
-pub(super) struct OpenLoan<'a>(&'a Pipe);
+pub(super) struct OpenLoan<'a> {
+    pipe: &'a Pipe,
+    was_behind: bool,
+}
 
 impl OpenLoan<'_> {
     /// Waits for the reader, for a bounded time, and takes the pages back.
     ///
-    /// Gives the number of bytes that the reader has, or will get from the ring.
-    pub(super) fn settle(self) -> usize {
-        let (pipe, lending) = (self.0, &self.0.lending);
+    /// Gives the number of bytes that the reader has, or will get from the ring. The loan is part
+    /// of a write of `write_len` bytes, which set about making it at `start_ns`.
+    pub(super) fn settle(self, write_len: usize, start_ns: usize) -> usize {
+        let (pipe, lending) = (self.pipe, &self.pipe.lending);
         let deadline = clock::tick().wrapping_add(clock::ticks_in(params::loan_ms()));
         let over = || lending.left() == 0 || !pipe.has(Role::Reader);
         let stirred = || over() || lending.sharing.is_offered();
@@ -132,17 +138,30 @@ impl OpenLoan<'_> {
             lending.sharing.help();
         }
 
-        let collected = {
-            let mut loan = lending.loan.lock();
-            pipe.recall_locked(&mut loan);
-            loan.take()
+        let mut slot = lending.loan.lock();
+        let expired = lending.left.get() != 0;
+        pipe.recall_locked(&mut slot);
+        let Some(loan) = slot.take() else {
+            return 0;
         };
+        drop(slot);
         // While it was open, the loan took up room.
         pipe.pass_on_room();
-        collected.map_or(0, |loan| {
-            lending.learn(!loan.recalled);
-            loan.delivered
-        })
+
+        let ending = match loan.recalled {
+            false => Ending::Taken,
+            true if expired && loan.delivered < loan.pages.len() => Ending::Stalled,
+            true => Ending::Recalled,
+        };
+        lending.learn(LoanReport {
+            ending,
+            write_len,
+            was_behind: self.was_behind,
+            apart: pipe.readers.is_elsewhere(),
+            elapsed_ns: clock::nanoseconds().wrapping_sub(start_ns),
+            copying_ns: loan.copying_ns,
+        });
+        loan.delivered
     }
 }
 
@@ -182,12 +201,17 @@ impl Pipe {
             pages,
             ring,
             delivered: 0,
+            copying_ns: 0,
             recalled: false,
         });
         self.writers.note_cpu();
         lending.loans.add(1);
+        let was_behind = self.has_data();
         lending.left.release(len);
-        Some(OpenLoan(self))
+        Some(OpenLoan {
+            pipe: self,
+            was_behind,
+        })
     }
 
     pub(super) fn wake_lender(&self) {
@@ -243,7 +267,7 @@ impl Pipe {
         let Some(loan) = guard.as_mut().filter(|_| is_next) else {
             return Ok(());
         };
-        let wanted = left.min(read.dest.len());
+        let (wanted, start_ns) = (left.min(read.dest.len()), clock::nanoseconds());
         let shared = landing.as_ref().and_then(|landing| {
             let offered = || self.wake_lender();
             lending
@@ -263,6 +287,8 @@ impl Pipe {
             }
         });
         loan.delivered += copied;
+        let spent_ns = clock::nanoseconds().wrapping_sub(start_ns);
+        loan.copying_ns = loan.copying_ns.wrapping_add(spent_ns);
         lending.direct_bytes.add(copied);
         lending.shared_bytes.add(shared.unwrap_or(0));
         lending.left.release(left - copied);

@@ -31,11 +31,19 @@ impl Pipe {
         show("recalls", lending.recalls.get());
         show(
             "spins",
-            readers.spins.get().wrapping_add(writers.spins.get()),
+            readers
+                .history
+                .spins
+                .get()
+                .wrapping_add(writers.history.spins.get()),
         );
         show(
             "sleeps",
-            readers.sleeps.get().wrapping_add(writers.sleeps.get()),
+            readers
+                .history
+                .sleeps
+                .get()
+                .wrapping_add(writers.history.sleeps.get()),
         );
         show("readers", readers.files.get());
         show("writers", writers.files.get());

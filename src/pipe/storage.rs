@@ -99,6 +99,8 @@ impl<'a> Window<'a> {
 /// What the producer's lock guards.
 pub(super) struct Storage {
     ring: Option<Arc<Buffer>>,
+    /// Where the tail has been seen. While that leaves room, the reader's cache line is left alone.
+    known_tail: usize,
     /// Covers the limit and the ring, whichever is larger.
     charge: Charge,
     /// The user has set the capacity, so the pipe does not grow by itself.
@@ -120,6 +122,7 @@ impl Storage {
         Ok((
             Self {
                 ring: None,
+                known_tail: FIRST_POSITION,
                 charge,
                 is_sized: false,
                 watched_from,
@@ -138,8 +141,27 @@ impl Storage {
 }
 
 impl Pipe {
-    /// Finds room for `most` bytes at `head`, or for as many as fit if that is `least` or more.
+    /// Finds room for `len` bytes at `head`, if the ring has it as it stands.
     #[inline(always)]
+    pub(super) fn ready_room<'a>(
+        &self,
+        storage: &'a mut Storage,
+        len: usize,
+    ) -> Option<Window<'a>> {
+        let (ring, head) = (storage.ring.as_deref()?, self.producer.head.get());
+        let fits = |tail| {
+            let queued = ring::distance(tail, head);
+            len <= self
+                .room_beside(queued)
+                .min(ring.size().saturating_sub(queued))
+        };
+        if !fits(storage.known_tail) {
+            storage.known_tail = self.consumer.tail.acquire();
+        }
+        fits(storage.known_tail).then(|| Window::new(ring, head, len))
+    }
+
+    /// Finds room for `most` bytes at `head`, or for as many as fit if that is `least` or more.
     pub(super) fn reserve<'a>(
         &self,
         storage: &'a mut Storage,
@@ -148,9 +170,6 @@ impl Pipe {
     ) -> Result<Option<Window<'a>>> {
         let head = self.producer.head.get();
         let queued = ring::distance(self.consumer.tail.acquire(), head);
-        if self.room_beside(queued) < most {
-            self.consider_growth(storage);
-        }
         let len = self.room_beside(queued).min(most);
         if len < least {
             return Ok(None);
@@ -164,9 +183,11 @@ impl Pipe {
             .map(|ring| Window::new(ring, head, len)))
     }
 
-    /// Raises the limit of a pipe that is too small for a write, if the policy says so.
-    #[cold]
-    fn consider_growth(&self, storage: &mut Storage) {
+    /// Raises the limit, if `len` bytes do not fit and the policy says so.
+    pub(super) fn grow_for(&self, storage: &mut Storage, len: usize) {
+        if self.room() >= len {
+            return;
+        }
         let (tail, now, limit) = (self.consumer.tail.get(), clock::tick(), self.limit.get());
         let drained = ring::distance(storage.watched_from.0, tail);
         let elapsed_ms = clock::ms_in(clock::ticks_since(storage.watched_from.1));

@@ -9,7 +9,7 @@
 //! Progress wakes one sleeper, not all. That one passes the wake-up on when its call ends, however
 //! it ends, if there is something left for the next.
 
-use super::{Pipe, Role};
+use super::{Alone, Pipe, Role};
 use crate::{
     policy::Waits,
     ring::{self, PIPE_BUF},
@@ -19,7 +19,6 @@ use kernel::prelude::*;
 
 /// The readers of a pipe, or its writers.
 #[pin_data]
-#[repr(align(64))]
 pub(super) struct Party {
     /// How many files are open in this role.
     pub(super) files: Word,
@@ -31,6 +30,13 @@ pub(super) struct Party {
     pub(super) asleep: Word,
     /// Where one of them last ran.
     cpu: Hint,
+    /// The other party reads all of the above at every call, and a spin must not disturb that.
+    pub(super) history: Alone<History>,
+}
+
+/// What a party's waits have been like.
+#[derive(Default)]
+pub(super) struct History {
     /// When the other party last woke this one from another CPU.
     woken_ns: Hint,
     wake_ns: Hint,
@@ -55,20 +61,16 @@ impl Party {
             sigio: Sigio::new(ready),
             asleep: Word::new(0),
             cpu: Hint::new(usize::MAX),
-            woken_ns: Hint::new(0),
-            wake_ns: Hint::new(0),
-            credit: Hint::new(0),
-            spins: Hint::new(0),
-            sleeps: Hint::new(0),
-            asleep_since: Hint::new(0),
-            ticks_asleep: Hint::new(0),
+            history: Alone(History::default()),
         })
     }
 
     /// Records that this party runs here, and gives the CPU.
     pub(super) fn note_cpu(&self) -> usize {
         let cpu = task::cpu();
-        self.cpu.set(cpu);
+        if self.cpu.get() != cpu {
+            self.cpu.set(cpu);
+        }
         cpu
     }
 
@@ -85,31 +87,32 @@ impl Party {
     /// Lets the sleeper that the caller is about to wake learn how long that takes.
     pub(super) fn note_wake_up(&self) {
         if self.asleep.get() != 0 && self.is_elsewhere() {
-            self.woken_ns.set(clock::nanoseconds());
+            self.history.woken_ns.set(clock::nanoseconds());
         }
     }
 
     fn waits(&self) -> Waits {
         Waits {
-            wake_ns: self.wake_ns.get(),
-            credit: self.credit.get(),
+            wake_ns: self.history.wake_ns.get(),
+            credit: self.history.credit.get(),
         }
     }
 
     fn remember(&self, waits: Waits) {
-        self.wake_ns.set(waits.wake_ns);
-        self.credit.set(waits.credit);
+        self.history.wake_ns.set(waits.wake_ns);
+        self.history.credit.set(waits.credit);
     }
 
     fn sleep(&self, queue: &WaitQueue, how: Sleep, ready: impl Fn() -> bool) -> Result {
-        self.sleeps.add(1);
+        self.history.sleeps.add(1);
         if self.asleep.add(1) == 1 {
-            self.asleep_since.set(clock::tick());
+            self.history.asleep_since.set(clock::tick());
         }
         let result = queue.sleep(how, ready);
         if self.asleep.subtract(1) == 0 {
-            self.ticks_asleep
-                .add(clock::ticks_since(self.asleep_since.get()));
+            self.history
+                .ticks_asleep
+                .add(clock::ticks_since(self.history.asleep_since.get()));
         }
         result
     }
@@ -118,9 +121,9 @@ impl Party {
     pub(super) fn ms_asleep(&self) -> usize {
         let ongoing = match self.asleep.get() {
             0 => 0,
-            _ => clock::ticks_since(self.asleep_since.get()),
+            _ => clock::ticks_since(self.history.asleep_since.get()),
         };
-        clock::ms_in(self.ticks_asleep.get().wrapping_add(ongoing))
+        clock::ms_in(self.history.ticks_asleep.get().wrapping_add(ongoing))
     }
 }
 
@@ -223,14 +226,14 @@ impl Pipe {
         let (waits, start_ns) = (us.waits(), clock::nanoseconds());
         let budget_ns = waits.spin_ns(max_ns);
         if budget_ns != 0 {
-            us.spins.add(1);
+            us.history.spins.add(1);
             if spin(start_ns, budget_ns, worthwhile) {
                 us.remember(waits.after_spin());
                 return Ok(());
             }
         }
         us.sleep(queue, how, ready)?;
-        let woken_ns = us.woken_ns.get();
+        let woken_ns = us.history.woken_ns.get();
         if ring::precedes(start_ns, woken_ns) {
             let wake_ns = clock::nanoseconds().wrapping_sub(woken_ns);
             us.remember(waits.after_sleep(woken_ns.wrapping_sub(start_ns), wake_ns, max_ns));

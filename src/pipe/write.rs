@@ -6,7 +6,7 @@ use super::{storage::Storage, wait::Waiter, Pipe, Role, Window};
 use crate::{
     policy::{self, Direct, Prospect, PIECE},
     ring::{self, PIPE_BUF},
-    sys::{params, task, Guard, Source},
+    sys::{clock, params, task, Guard, Source},
 };
 use kernel::prelude::*;
 
@@ -45,6 +45,8 @@ struct Write<'a, 'data> {
     mode: Mode,
     /// The write is all or nothing.
     atomic: bool,
+    /// Part of it has been lent, so a larger ring would only take bytes from the next loan.
+    has_lent: bool,
     /// The bytes that the reader has, or will get.
     done: usize,
 }
@@ -64,6 +66,7 @@ impl Pipe {
             atomic: source.len() <= PIPE_BUF,
             mode: Mode { lend, ..mode },
             source,
+            has_lent: false,
             done: 0,
         };
         let stopped = write.run();
@@ -77,17 +80,8 @@ impl Pipe {
     /// an atomic write that fits in the ring as it stands. Gives `None` for any other.
     #[inline(always)]
     fn write_small(&self, source: &mut Source<'_>) -> Option<Written> {
-        let storage = self.begin_write().ok()?;
-        let (ring, head, count) = (storage.ring()?, self.producer.head.get(), source.len());
-        let queued = ring::distance(self.consumer.tail.acquire(), head);
-        if count
-            > self
-                .room_beside(queued)
-                .min(ring.size().saturating_sub(queued))
-        {
-            return None;
-        }
-        let free = Window::new(ring, head, count);
+        let (mut storage, count) = (self.begin_write().ok()?, source.len());
+        let free = self.ready_room(&mut storage, count)?;
         if free.fill(source) < count {
             return Some(Written {
                 count: 0,
@@ -110,6 +104,7 @@ impl Pipe {
         fill: impl FnOnce(Window<'_>) -> Result<usize>,
     ) -> Result<Option<usize>> {
         let mut storage = self.begin_write()?;
+        self.grow_for(&mut storage, max);
         let Some(free) = self.reserve(&mut storage, 1, max)? else {
             return Ok(None);
         };
@@ -167,7 +162,7 @@ impl Write<'_, '_> {
         let (pipe, len) = (self.pipe, self.source.len());
         let wanted = params::direct() == Direct::Always || {
             let talks_to_itself = pipe.consumer.task.get() == task::id();
-            policy::loan_pays(Prospect {
+            policy::loan_may_pay(Prospect {
                 len,
                 contiguous: self.source.contiguous_len(),
                 spliced: self.source.is_spliced(),
@@ -186,7 +181,10 @@ impl Write<'_, '_> {
     #[inline(never)]
     fn lend(&mut self) -> Result<bool> {
         let pipe = self.pipe;
-        let len = self.source.len().min(policy::LOAN_WINDOW);
+        let (len, start_ns) = (
+            self.source.len().min(policy::LOAN_WINDOW),
+            clock::nanoseconds(),
+        );
         let Ok(pages) = pipe.pin(len, || self.source.pin(len)) else {
             // The copy will find the bad address, if that is what it was.
             self.mode.lend = false;
@@ -207,7 +205,8 @@ impl Write<'_, '_> {
         drop(storage);
         pipe.announce_data();
 
-        let delivered = loan.settle();
+        let delivered = loan.settle(self.done + self.source.len(), start_ns);
+        self.has_lent = true;
         self.source.advance(delivered);
         self.done += delivered;
         Ok(delivered == len)
@@ -228,6 +227,9 @@ impl Write<'_, '_> {
         };
 
         let mut storage = pipe.begin_write()?;
+        if !self.has_lent {
+            pipe.grow_for(&mut storage, most);
+        }
         let Some(free) = pipe.reserve(&mut storage, least, most)? else {
             return Ok(false);
         };

@@ -66,6 +66,12 @@ impl Word {
 /// A word that steers the policy or feeds a counter. It may be stale, and a race may lose an update.
 pub(crate) struct Hint(Word);
 
+impl Default for Hint {
+    fn default() -> Self {
+        Self::new(0)
+    }
+}
+
 impl Hint {
     pub(crate) const fn new(value: usize) -> Self {
         Self(Word::new(value))
