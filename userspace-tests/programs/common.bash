@@ -4,7 +4,7 @@
 set -u
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
-export build=$here/../../build
+build=$here/../../build
 export parameters=/sys/module/bsdpipe/parameters
 export as_nobody='setpriv --reuid=65534 --regid=65534 --clear-groups'
 
@@ -14,6 +14,10 @@ scratch=$(mktemp -d)
 chmod 755 "$scratch"
 trap 'rm -rf "$scratch"' EXIT
 cd "$scratch" || exit
+
+# Any user can run these copies, and they start faster than from the checkout's shared folder.
+install -D -t bin "$build/bin/bsdpipe" "$build"/programs/*
+export PATH=$scratch/bin:$PATH witness=$scratch/bin/witness.so
 
 # check NAME COMMAND...: reports one test, with the command's output if it fails.
 check() {

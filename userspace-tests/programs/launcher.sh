@@ -9,10 +9,6 @@ source "$(dirname "$0")/common.bash"
 export probe='echo x | { read -r _; grep -q "^bsdpipe_ring_bytes:.2$" /proc/self/fdinfo/0 && echo bsdpipe || echo linux; }'
 probe_in_child='sh -c "$probe"'
 
-# Any user can run this copy, wherever the checkout is.
-install -D "$build/bin/bsdpipe" "$scratch/bin/bsdpipe"
-PATH=$scratch/bin:$PATH
-
 case_only_the_launcher_gives_bsdpipes() {
 	equal "$(sh -c "$probe")" linux
 	equal "$(bsdpipe run -- sh -c "$probe")" bsdpipe
@@ -68,7 +64,6 @@ case_the_command_keeps_the_terminal() {
 }
 
 case_the_users_preloaded_library_stays_and_sees_the_calls() {
-	local witness=$build/programs/witness.so
 	equal "$(LD_PRELOAD=$witness bsdpipe run -- printenv LD_PRELOAD)" "$witness:$(bsdpipe library)"
 	WITNESS_LOG=$scratch/seen LD_PRELOAD=$witness bsdpipe run -- sh -c ': | :'
 	contains "$(<seen)" 'made bsdpipe'
@@ -76,7 +71,7 @@ case_the_users_preloaded_library_stays_and_sees_the_calls() {
 
 case_a_library_preloaded_later_still_sees_the_calls_passed_on() {
 	WITNESS_LOG=$scratch/seen-later bsdpipe run -- \
-		sh -c 'echo x | LD_PRELOAD=$LD_PRELOAD:$build/programs/witness.so sha256sum /dev/fd/3 3<&0 </dev/null'
+		sh -c 'echo x | LD_PRELOAD=$LD_PRELOAD:$witness sha256sum /dev/fd/3 3<&0 </dev/null'
 	contains "$(<seen-later)" carried
 }
 
@@ -89,9 +84,9 @@ case_it_works_after_a_change_of_directory() {
 }
 
 case_it_works_after_every_descriptor_is_closed() {
-	"$build/programs/calls" --close-all-and-run sh -c "$probe >kind"
+	calls --close-all-and-run sh -c "$probe >kind"
 	equal "$(<kind)" linux
-	bsdpipe run -- "$build/programs/calls" --close-all-and-run sh -c "$probe >kind"
+	bsdpipe run -- calls --close-all-and-run sh -c "$probe >kind"
 	equal "$(<kind)" bsdpipe
 }
 

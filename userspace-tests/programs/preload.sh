@@ -4,13 +4,11 @@
 # shellcheck source=userspace-tests/programs/common.bash
 source "$(dirname "$0")/common.bash"
 
-calls=$build/programs/calls
-
 # record KIND CASE [LAUNCHER...]: leaves the transcript in KIND.seen. Standard input is a new pipe, or $input.
 record() {
 	# shellcheck disable=SC2016 # The inner shell expands them.
 	local script='if [ "$input" ]; then "$@" <>"$input"; else : | "$@"; fi'
-	in_time "${@:3}" sh -c "$script" sh "$calls" "$2" "$1" >"$1.seen" 2>&1 ||
+	in_time "${@:3}" sh -c "$script" sh calls "$2" "$1" >"$1.seen" 2>&1 ||
 		fail "on $1, status $?: $(<"$1.seen")"
 }
 
@@ -22,7 +20,7 @@ compare() {
 	diff linux.seen bsdpipe.seen
 }
 
-for name in $("$calls" --list); do
+for name in $(calls --list); do
 	check "${name//_/ }" compare "$name"
 done
 
@@ -41,7 +39,7 @@ case_an_inherited_named_FIFO_is_translated() {
 }
 
 case_of_other_descriptors_only_a_device_is_sent_an_ioctl() {
-	strace -y -e trace=ioctl -o ioctls bsdpipe run -- "$calls" other_descriptors_fail_as_before bsdpipe
+	strace -y -e trace=ioctl -o ioctls bsdpipe run -- calls other_descriptors_fail_as_before bsdpipe
 	equal "$(grep -o '<[^>]*>' ioctls | grep -v '^<pipe:' | sort -u)" $'</dev/bsdpipe-control>\n</dev/null>'
 }
 

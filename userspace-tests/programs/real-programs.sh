@@ -13,7 +13,7 @@ size=$(stat --format %s "$DATA")
 record() {
 	rm -rf work "$WITNESS_LOG"
 	mkdir work
-	in_time env --chdir=work --default-signal LD_PRELOAD="$build/programs/witness.so" "${@:2}" >"$1" 2>&1 ||
+	in_time env --chdir=work --default-signal LD_PRELOAD="$witness" "${@:2}" >"$1" 2>&1 ||
 		fail "status $?: $(<"$1")"
 	read -r linux pairs ring direct < <(awk '
 		$1 == "made" { made[$2]++ }

@@ -5,9 +5,6 @@
 # shellcheck source=userspace-tests/programs/common.bash
 source "$(dirname "$0")/common.bash"
 
-install -D "$build/bin/bsdpipe" "$scratch/bin/bsdpipe"
-PATH=$scratch/bin:$PATH
-
 # A stage that passes 8 KiB on twenty times a second. It is slow because it sleeps, however busy the machine.
 cat >bin/slow <<-'END'
 	#!/usr/bin/perl

@@ -35,8 +35,11 @@ pub fn errno() -> c_int {
 }
 
 pub fn set_errno(value: c_int) {
-    // SAFETY: The pointer is to this thread's `errno`.
-    unsafe { *libc::__errno_location() = value }
+    // After each `fork`, even a store that changes nothing would cost a shell a page fault.
+    if errno() != value {
+        // SAFETY: The pointer is to this thread's `errno`.
+        unsafe { libc::__errno_location().write_volatile(value) }
+    }
 }
 
 pub fn open(path: &CStr, flags: c_int) -> c_int {
