@@ -2,7 +2,7 @@
 
 //! Made-up snapshots, two seconds apart, for the tests.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, Instant};
 
 use bsdpipe::Counters;
@@ -93,6 +93,7 @@ impl Scene {
                 counters,
                 readers,
                 writers,
+                standard: BTreeSet::new(),
             };
             snapshot.pipes.insert(counters.id, sample);
         }
@@ -109,6 +110,14 @@ impl Scene {
 
     pub fn newcomer(self, pid: Pid) -> Self {
         self.change(pid, |process| process.start_time += 1)
+    }
+
+    /// Puts the process's ends on its standard descriptors.
+    pub fn redirected(mut self, pid: Pid) -> Self {
+        for sample in self.after.pipes.values_mut() {
+            sample.standard.insert(pid);
+        }
+        self
     }
 
     pub fn command(self, pid: Pid, command: &str) -> Self {

@@ -5,10 +5,9 @@
 //! Ends are inherited, so a waiting shell holds its child's, and a helper holds its parent's.
 //! The kernel does not record who reads, so this goes by which of them ran.
 
-use std::collections::BTreeSet;
 use std::iter;
 
-use crate::scan::{Pid, Snapshot};
+use crate::scan::{Pid, Sample, Snapshot};
 
 /// How likely a process is to be the user, least first.
 #[derive(Clone, Copy, Eq, Ord, PartialEq, PartialOrd)]
@@ -19,33 +18,47 @@ enum Activity {
     Ran,
 }
 
-/// The users among `holders`, given the holders of the pipe's `other_end`.
-pub fn users(
-    holders: &BTreeSet<Pid>,
-    other_end: &BTreeSet<Pid>,
+/// The pipe's writers and its readers.
+pub fn users(sample: &Sample, before: &Snapshot, after: &Snapshot) -> [Vec<Pid>; 2] {
+    let (writers, readers) = (&sample.writers, &sample.readers);
+    [(writers, readers), (readers, writers)].map(|(holders, other_end)| {
+        // One that holds both ends has most likely just not closed this one.
+        let mut candidates = holders - other_end;
+        if candidates.is_empty() {
+            candidates = holders.clone();
+        }
+        let mut users = candidates.clone();
+        for &child in &candidates {
+            for ancestor in ancestors(child, after).filter(|pid| candidates.contains(pid)) {
+                if let Some(pid) = bystander(ancestor, child, sample, before, after) {
+                    users.remove(&pid);
+                }
+            }
+        }
+        users.into_iter().collect()
+    })
+}
+
+/// Of two relatives that hold one end, the one that does not use it.
+fn bystander(
+    ancestor: Pid,
+    child: Pid,
+    sample: &Sample,
     before: &Snapshot,
     after: &Snapshot,
-) -> Vec<Pid> {
-    // One that holds both ends has most likely just not closed this one.
-    let mut candidates = holders - other_end;
-    if candidates.is_empty() {
-        candidates = holders.clone();
-    }
-
-    let mut users = candidates.clone();
-    for &child in &candidates {
-        for ancestor in ancestors(child, after).filter(|pid| candidates.contains(pid)) {
-            match (
-                activity(ancestor, before, after),
-                activity(child, before, after),
-            ) {
-                (Activity::Ran, Activity::Ran) => continue,
-                (elder, younger) if elder > younger => users.remove(&child),
-                _ => users.remove(&ancestor),
-            };
+) -> Option<Pid> {
+    match (
+        activity(ancestor, before, after),
+        activity(child, before, after),
+    ) {
+        (Activity::Ran, Activity::Ran) => {
+            // A new program seldom knows of any descriptor but the standard three.
+            let is_new_program = after.processes[&child].name != after.processes[&ancestor].name;
+            (is_new_program && !sample.standard.contains(&child)).then_some(child)
         }
+        (elder, younger) if elder > younger => Some(child),
+        _ => Some(ancestor),
     }
-    users.into_iter().collect()
 }
 
 fn activity(pid: Pid, before: &Snapshot, after: &Snapshot) -> Activity {
@@ -96,8 +109,9 @@ mod tests {
     }
 
     #[test]
-    fn relatives_that_both_ran_both_count() {
-        assert_eq!(writers(family().ran(1).ran(3)), [1, 3]);
+    fn relatives_that_both_ran_both_count_unless_the_end_only_leaked() {
+        assert_eq!(writers(family().ran(1).ran(3).redirected(3)), [1, 3]);
+        assert_eq!(writers(family().ran(1).ran(3)), [1]);
     }
 
     #[test]

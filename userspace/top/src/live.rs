@@ -123,7 +123,7 @@ impl Screen {
         let mut keys = String::from("q quits");
         if total > page {
             let (first, last) = (self.first_row + 1, self.first_row + page);
-            keys += &format!("   ↑ ↓ PgUp PgDn scroll   rows {first}-{last} of {total}");
+            keys += &format!("   rows {first}-{last} of {total}   ↑ ↓ PgUp PgDn scroll");
         }
 
         let mut lines = vec![table.summary.bold(), table.headings.reverse()];

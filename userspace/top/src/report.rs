@@ -103,10 +103,11 @@ impl Pipe {
         // Several sleepers, or a grown ring, can take a share past 1.
         let share = |part: f64, whole: f64| (part / whole).min(1.0);
         let waited = |now: u64, then| share(now.saturating_sub(then) as f64 / 1e3, seconds);
+        let [writers, readers] = holders::users(sample, before, after);
         Self {
             id: now.id,
-            writers: holders::users(&sample.writers, &sample.readers, before, after),
-            readers: holders::users(&sample.readers, &sample.writers, before, after),
+            writers,
+            readers,
             has_writer: now.writers > 0,
             has_reader: now.readers > 0,
             bytes_per_second: moved / seconds,

@@ -42,10 +42,13 @@ pub struct Sample {
     pub counters: Counters,
     pub readers: BTreeSet<Pid>,
     pub writers: BTreeSet<Pid>,
+    /// The holders that have it as standard input, output or error.
+    pub standard: BTreeSet<Pid>,
 }
 
 /// An open end of a bsdpipe.
 struct End {
+    fd: u32,
     taken: Instant,
     counters: Counters,
     access: i32,
@@ -74,6 +77,7 @@ impl Snapshot {
         ends.peek()?;
         self.processes.insert(pid, Process::read(pid)?);
         for End {
+            fd,
             taken,
             counters,
             access,
@@ -84,7 +88,11 @@ impl Snapshot {
                 counters,
                 readers: BTreeSet::new(),
                 writers: BTreeSet::new(),
+                standard: BTreeSet::new(),
             });
+            if fd <= 2 {
+                sample.standard.insert(pid);
+            }
             if access != libc::O_WRONLY {
                 sample.readers.insert(pid);
             }
@@ -111,6 +119,7 @@ impl End {
             .lines()
             .find_map(|line| line.strip_prefix("flags:"))?;
         Some(Self {
+            fd,
             taken: Instant::now(),
             counters: Counters::parse(&fdinfo)?,
             access: i32::from_str_radix(flags.trim(), 8).ok()? & libc::O_ACCMODE,
