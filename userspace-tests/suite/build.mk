@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-suite_programs := $(addprefix $(BUILD)/,tests/module)
+suite_programs := $(addprefix $(BUILD)/,tests/module tests/trust tests/differential bin/soak)
 
 programs += $(suite_programs)
 

@@ -4,7 +4,7 @@
 //!
 //! A case also fails if it leaves the module in use or a page pinned.
 
-use std::{env, process::ExitCode, time::Duration};
+use std::{process::ExitCode, time::Duration};
 
 use nix::{
     sys::signal::{Signal, killpg},
@@ -29,11 +29,22 @@ macro_rules! cases {
 struct Case {
     name: String,
     run: Box<dyn Fn()>,
+    time_limit: Duration,
 }
 
-#[derive(Default)]
 pub struct Suite {
     cases: Vec<Case>,
+    /// For the cases that are added from now on.
+    pub time_limit: Duration,
+}
+
+impl Default for Suite {
+    fn default() -> Self {
+        Self {
+            cases: Vec::new(),
+            time_limit: Duration::from_secs(60),
+        }
+    }
 }
 
 impl Suite {
@@ -41,6 +52,7 @@ impl Suite {
         self.cases.push(Case {
             name: name.to_owned(),
             run: Box::new(case),
+            time_limit: self.time_limit,
         });
     }
 
@@ -66,9 +78,10 @@ impl Suite {
     }
 
     /// The program's `main`. Its arguments are `[--list] [WORD...]`; words choose the cases whose name holds one.
-    pub fn run(mut self) -> ExitCode {
-        let (options, words): (Vec<_>, Vec<_>) =
-            env::args().skip(1).partition(|word| word.starts_with('-'));
+    pub fn run(mut self, arguments: Vec<String>) -> ExitCode {
+        let (options, words): (Vec<_>, Vec<_>) = arguments
+            .into_iter()
+            .partition(|word| word.starts_with('-'));
         self.cases
             .retain(|case| words.is_empty() || words.iter().any(|word| case.name.contains(word)));
         if options == ["--list"] {
@@ -106,7 +119,7 @@ impl Case {
             (self.run)();
         });
         let group = process.id();
-        let ended = process.ends_within(system::scaled(Duration::from_secs(60)));
+        let ended = process.ends_within(system::scaled(self.time_limit));
         // This fails if the case left nothing behind.
         let _ = killpg(group, Signal::SIGKILL);
 

@@ -8,9 +8,12 @@ pub mod counters;
 pub mod harness;
 pub mod memory;
 pub mod module;
+pub mod options;
 pub mod pipe;
+pub mod splice;
 pub mod stream;
 pub mod system;
+pub mod tagged;
 pub mod task;
 
 /// What nearly every test needs.

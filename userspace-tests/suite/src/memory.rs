@@ -67,6 +67,10 @@ impl Mapping {
         mapping
     }
 
+    pub fn whole(&self) -> Range<usize> {
+        0..self.length
+    }
+
     pub fn address(&self) -> usize {
         self.address
     }

@@ -1,0 +1,101 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Runs seeded sequences of calls on Linux's pipe and on bsdpipe, and compares what each call gives.
+//!
+//! usage: differential [--calls N] [--seed N] [--list] [WORD...]
+//!
+//! The calls are shared among the ways in. A failure prints its seed and the shortest sequence found that still fails.
+
+mod compare;
+mod step;
+mod world;
+
+use std::{panic, process::ExitCode, time::Duration};
+
+use step::Step;
+use suite::{options, prelude::*};
+
+const SEQUENCE_LENGTH: u64 = 200;
+
+fn main() -> ExitCode {
+    let mut arguments = options::arguments();
+    let calls = options::take_number(&mut arguments, "--calls").unwrap_or(12_000);
+    let first_seed = options::take_number(&mut arguments, "--seed").unwrap_or(0);
+    let sequences = calls.div_ceil(SEQUENCE_LENGTH);
+
+    let mut suite = Suite::default();
+    suite.time_limit = Duration::from_secs(120 + sequences);
+    suite.on_each_way("differential::sequences_agree", move |way| {
+        // The seed settles the way in too, so that one number repeats a failure.
+        let seeds = (0..sequences.max(3)).map(|number| first_seed.wrapping_add(number));
+        for seed in seeds.filter(|seed| Way::ALL[(seed % 3) as usize] == way) {
+            check(way, seed);
+        }
+    });
+    suite.run(arguments)
+}
+
+fn check(way: Way, seed: u64) {
+    let mut random = fastrand::Rng::with_seed(seed);
+    module::set("mindirect", random.choice([0, PAGE, 2 * PAGE]).unwrap());
+    module::set("direct", random.choice(["adaptive", "always"]).unwrap());
+    module::set("loan_ms", 1);
+    if way == Way::Fifo {
+        system::fifo_folder();
+    }
+    let steps = step::sequence(&mut random, SEQUENCE_LENGTH);
+    if !agree(way, &steps, Report::Nothing) {
+        let shortest = shrink(steps, |steps| !agree(way, steps, Report::Nothing));
+        println!(
+            "# bsdpipe and Linux's pipe part; `differential --seed {seed} --calls 1` repeats it"
+        );
+        shortest.iter().for_each(|step| println!("#   {step:?}"));
+        agree(way, &shortest, Report::Difference);
+        panic!("seed {seed} failed");
+    }
+}
+
+#[derive(PartialEq)]
+enum Report {
+    Nothing,
+    Difference,
+}
+
+/// Runs the steps in a process of their own, as one may hang.
+fn agree(way: Way, steps: &[Step], report: Report) -> bool {
+    let trial = Process::start(&[], || {
+        if report == Report::Nothing {
+            panic::set_hook(Box::new(|_| {}));
+        }
+        compare::run(way, steps);
+    });
+    if trial.ends_within(system::scaled(Duration::from_secs(10))) {
+        return trial.succeeds();
+    }
+    if report == Report::Difference {
+        println!("# the last step hangs");
+    }
+    trial.kill();
+    false
+}
+
+/// Leaves out ever smaller stretches of steps, for as long as what remains still fails.
+fn shrink(mut steps: Vec<Step>, fails: impl Fn(&[Step]) -> bool) -> Vec<Step> {
+    let mut stretch = steps.len() / 2;
+    while stretch > 0 {
+        let before = steps.len();
+        let mut end = before;
+        while end > 0 {
+            let start = end.saturating_sub(stretch);
+            let shorter = [&steps[..start], &steps[end..]].concat();
+            if fails(&shorter) {
+                steps = shorter;
+            }
+            end = start;
+        }
+        if stretch > 1 || steps.len() == before {
+            stretch /= 2;
+        }
+    }
+    steps
+}

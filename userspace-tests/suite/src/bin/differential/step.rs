@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The calls that a sequence is made of, and their generator. Any sequence is valid, so any step may be left out.
+
+use fastrand::Rng;
+use suite::prelude::*;
+
+/// How many descriptors of the pipe a sequence can hold. At first 0 reads, 1 writes and the others are closed.
+pub const SLOTS: usize = 4;
+pub const LONGEST: usize = 2 * LARGE;
+
+#[derive(Clone, Copy, Debug)]
+pub struct Step {
+    pub slot: usize,
+    pub action: Action,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub enum Action {
+    /// Sends `length` bytes from `position` in the stream.
+    Put {
+        position: usize,
+        length: usize,
+        by: Means,
+        packet: bool,
+    },
+    Get {
+        length: usize,
+        by: Means,
+    },
+    /// A blocking write in another thread, while this one reads it all.
+    HandOver {
+        position: usize,
+        length: usize,
+    },
+    Poll,
+    Queued,
+    Resize(usize),
+    Reopen(OFlag),
+    Close,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Means {
+    Nonblocking,
+    /// On a blocking end, if Linux's pipe shows that the call need not wait.
+    Blocking,
+    Nowait,
+    /// As a vector that is cut at this offset.
+    Vector(usize),
+    /// With a buffer that faults at this offset.
+    Faulting(usize),
+    Vmsplice,
+    SpliceFile,
+    SpliceLinuxPipe,
+    SpliceOwnKind,
+    Tee,
+}
+
+impl Means {
+    pub fn is_splice(self) -> bool {
+        matches!(
+            self,
+            Self::Vmsplice
+                | Self::SpliceFile
+                | Self::SpliceLinuxPipe
+                | Self::SpliceOwnKind
+                | Self::Tee
+        )
+    }
+}
+
+pub fn sequence(random: &mut Rng, length: u64) -> Vec<Step> {
+    // Splice does not keep packets apart as Linux's does, so a sequence has one or the other.
+    let with_packets = random.u8(0..4) == 0;
+    let put_share = random.u32(25..55);
+    (0..length)
+        .map(|_| step(random, with_packets, put_share))
+        .collect()
+}
+
+fn step(random: &mut Rng, with_packets: bool, put_share: u32) -> Step {
+    let (position, length) = (random.usize(0..stream::PERIOD), size(random));
+    let by = means(random, length, with_packets);
+    let any_slot = random.usize(0..SLOTS);
+    let usually = |slot, random: &mut Rng| if random.u8(0..5) == 0 { any_slot } else { slot };
+    let (slot, action) = match random.u32(0..100) {
+        share if share < put_share => (
+            usually(1, random),
+            Action::Put {
+                position,
+                length,
+                by,
+                packet: with_packets && random.bool(),
+            },
+        ),
+        ..72 => (usually(0, random), Action::Get { length, by }),
+        72..74 => (1, Action::HandOver { position, length }),
+        74..84 => (any_slot, Action::Poll),
+        84..89 => (any_slot, Action::Queued),
+        89..93 => (any_slot, Action::Resize(size(random).min(LARGE))),
+        93..98 => {
+            let usual = [OFlag::O_RDONLY, OFlag::O_WRONLY].get(any_slot).copied();
+            let any = random.choice([OFlag::O_RDONLY, OFlag::O_WRONLY, OFlag::O_RDWR]);
+            (any_slot, Action::Reopen(usual.or(any).unwrap()))
+        }
+        _ => (any_slot, Action::Close),
+    };
+    Step { slot, action }
+}
+
+/// Of every magnitude, and often within a byte or two of a power of two.
+fn size(random: &mut Rng) -> usize {
+    let power = 1usize << random.u32(0..LONGEST.ilog2());
+    match random.u8(0..4) {
+        0 => (power + random.usize(0..5)).saturating_sub(2),
+        1 => random.usize(0..=20) * PAGE,
+        _ => random.usize(0..2 * power),
+    }
+}
+
+fn means(random: &mut Rng, length: usize, with_packets: bool) -> Means {
+    match random.u8(0..if with_packets { 10 } else { 15 }) {
+        0..3 => Means::Nonblocking,
+        3..6 => Means::Blocking,
+        6 => Means::Nowait,
+        7 | 8 => Means::Vector(random.usize(0..=length)),
+        9 => Means::Faulting(random.usize(0..=length)),
+        10 => Means::Vmsplice,
+        11 => Means::SpliceFile,
+        12 => Means::SpliceLinuxPipe,
+        13 => Means::SpliceOwnKind,
+        _ => Means::Tee,
+    }
+}

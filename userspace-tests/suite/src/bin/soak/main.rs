@@ -1,0 +1,107 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Runs checked traffic of every kind for a long time, while disturbing it in every way.
+//!
+//! usage, as root in the test VM: soak [--seconds N] [--seed N]
+//!
+//! Each lane runs one session after another on a pipe of its own. This process meanwhile changes the parameters and
+//! presses on memory. The seed repeats the choices, but not the timing.
+
+mod session;
+mod traffic;
+
+use std::{
+    fs,
+    process::ExitCode,
+    thread,
+    time::{Duration, Instant},
+};
+
+use fastrand::Rng;
+use nix::sys::wait::WaitStatus;
+use suite::{options, prelude::*};
+
+const LANES: usize = 4;
+
+fn main() -> ExitCode {
+    let mut arguments = options::arguments();
+    let duration =
+        Duration::from_secs(options::take_number(&mut arguments, "--seconds").unwrap_or(60));
+    let seed =
+        options::take_number(&mut arguments, "--seed").unwrap_or_else(|| fastrand::u32(..).into());
+    if !arguments.is_empty() {
+        eprintln!("usage: soak [--seconds N] [--seed N]");
+        return ExitCode::from(2);
+    }
+    println!(
+        "# soaking for {} seconds, with seed {seed}",
+        duration.as_secs()
+    );
+    let mut suite = Suite::default();
+    suite.time_limit = duration + 2 * session::STALL;
+    suite.once("soak", move || soak(duration, seed));
+    suite.run(arguments)
+}
+
+fn soak(duration: Duration, seed: u64) {
+    let (mut random, end) = (Rng::with_seed(seed), Instant::now() + duration);
+    system::fifo_folder();
+    let mut lanes: Vec<_> = (0..LANES)
+        .map(|lane| {
+            let random = random.fork();
+            Process::start(&[], move || session::run_lane(lane, random, end))
+        })
+        .collect();
+
+    while !lanes.is_empty() {
+        change_a_parameter(&mut random);
+        if random.u8(0..20) == 0 {
+            press_on_memory(&mut random);
+        }
+        thread::sleep(Duration::from_millis(random.u64(0..200)));
+        if let Some(index) = lanes
+            .iter()
+            .position(|lane| lane.ends_within(Duration::ZERO))
+        {
+            let status = lanes.swap_remove(index).wait();
+            assert!(
+                matches!(status, WaitStatus::Exited(_, 0)),
+                "a lane failed: {status:?}"
+            );
+        }
+    }
+}
+
+fn change_a_parameter(random: &mut Rng) {
+    let choices: [(&str, &[&str]); 7] = [
+        ("mindirect", &["0", "4096", "8192", "8192", "65536"]),
+        ("direct", &["adaptive", "always"]),
+        ("timestamps", &["tick", "precise", "off"]),
+        ("spin_ns", &["0", "1000", "50000", "1000000"]),
+        ("loan_ms", &["1", "10", "100"]),
+        ("max_size", &["65536", "1048576"]),
+        ("max_user_pinned", &["0", "1048576", "67108864", "67108864"]),
+    ];
+    let (name, values) = random.choice(choices).unwrap();
+    module::set(name, random.choice(values).unwrap());
+}
+
+/// Makes the kernel reclaim and move pages, without running out of them.
+fn press_on_memory(random: &mut Rng) {
+    match random.u8(0..3) {
+        0 => fs::write("/proc/sys/vm/drop_caches", "3").unwrap(),
+        1 => fs::write("/proc/sys/vm/compact_memory", "1").unwrap(),
+        _ => {
+            let free_kib = system::statistic(
+                &fs::read_to_string("/proc/meminfo")
+                    .unwrap()
+                    .replace(" kB", ""),
+                "MemFree:",
+            );
+            let hog = Mapping::anonymous(
+                (free_kib * 1024 / 8 * random.usize(1..8)).next_multiple_of(PAGE),
+            );
+            hog.advise(hog.whole(), libc::MADV_POPULATE_WRITE).unwrap();
+        }
+    }
+}

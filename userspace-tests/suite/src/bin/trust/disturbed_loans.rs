@@ -1,0 +1,235 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Faults of loans: writers that share one, sums that overflow, and all that can befall either side in the middle.
+
+use std::{
+    os::fd::{AsFd, AsRawFd},
+    sync::Arc,
+};
+
+use suite::{memory::stream_file, prelude::*, tagged};
+
+use crate::trap::Trap;
+
+pub fn add(suite: &mut Suite) {
+    cases!(suite.on_each_route:
+        rival_large_writers_keep_their_own_order,
+        lengths_near_the_ends_of_their_types,
+        a_stuck_reader_leaves_the_writer_killable,
+        a_stuck_reader_gets_what_an_interrupted_writer_counted,
+        a_stuck_reader_leaves_other_readers_killable,
+        a_stuck_writer_leaves_other_callers_killable,
+        a_stopped_reader_leaves_the_writer_killable,
+    );
+    cases!(suite.once:
+        a_stopped_writer_counts_what_it_left,
+        a_fork_does_not_disturb_a_loan,
+        unmapping_the_buffer_does_not_spoil_a_loan,
+        truncating_the_file_does_not_spoil_a_loan,
+    );
+}
+
+fn rival_large_writers_keep_their_own_order(route: Route) {
+    const EACH: usize = 4 * MIB;
+    // Short, so that some loans are taken and some recalled.
+    module::set("loan_ms", 2);
+    let (reader, writer) = Way::Pair.open();
+    for number in 0..tagged::WRITERS {
+        let end = writer.duplicate();
+        Call::start(move || {
+            let mut random = fastrand::Rng::with_seed(number as u64);
+            let (mut buffer, mut position) = (vec![0; LARGE], 0);
+            while position < EACH {
+                let part = &mut buffer[..random.usize(1..=LARGE).min(EACH - position)];
+                tagged::fill(part, number, position);
+                assert_eq!(write(&end, part), Ok(part.len()));
+                position += part.len();
+            }
+        });
+    }
+    drop(writer);
+    let (mut positions, mut buffer) = (tagged::Positions::default(), vec![0; CAPACITY + 77]);
+    while let count @ 1.. = read(&reader, &mut buffer).unwrap() {
+        positions.accept(&buffer[..count]);
+    }
+    assert_eq!(positions.0, [EACH; tagged::WRITERS]);
+    assert_eq!(counters(&reader).direct_bytes > 0, route == Route::Direct);
+}
+
+fn lengths_near_the_ends_of_their_types(route: Route) {
+    const OVER_32_BITS: usize = (1 << 32) + PAGE + 1;
+    const SENT: usize = 2 * MIB + 2 * PAGE;
+    let (mut reader, writer) = Way::Pair.open();
+    let buffer = Mapping::anonymous(OVER_32_BITS + PAGE);
+    for length in [
+        usize::MAX,
+        usize::MAX - PAGE,
+        isize::MAX as usize,
+        buffer.address().wrapping_neg(),
+    ] {
+        // SAFETY: The kernel only reads, and checks each access.
+        let count =
+            unsafe { libc::write(writer.as_fd().as_raw_fd(), buffer.address() as _, length) };
+        assert_eq!(
+            Errno::result(count),
+            Err(Errno::EFAULT),
+            "{length:#x} bytes"
+        );
+    }
+
+    // From the last byte of a page, a full loan touches one page more than it fills.
+    buffer.store(PAGE - 1, stream::at(0, SENT));
+    let sender = Call::start(move || buffer.write_to(writer, PAGE - 1..PAGE - 1 + OVER_32_BITS));
+    reader.get_exactly(SENT);
+    route.prove(&reader, SENT);
+    drop(reader);
+    assert!((SENT..=SENT + MIB).contains(&sender.finish().unwrap()));
+}
+
+/// A read of `LARGE` bytes that is held in a fault on its third page.
+struct StuckRead {
+    trap: Trap,
+    call: Call<Vec<u8>>,
+}
+
+impl StuckRead {
+    fn start(reader: &Reader) -> Self {
+        let (buffer, end) = (Mapping::anonymous(LARGE), reader.duplicate());
+        let trap = Trap::set(&buffer, 2 * PAGE..3 * PAGE);
+        let call = Call::start(move || buffer.load(0..buffer.read_from(end, 0..LARGE).unwrap()));
+        trap.wait_for_victim();
+        Self { trap, call }
+    }
+
+    fn release(self, reader: &mut Reader) {
+        drop(self.trap);
+        reader.accept(&self.call.finish());
+    }
+}
+
+fn start_large_writer(writer: Writer, route: Route) -> Process {
+    let sender = Process::start(&[writer.as_fd()], || {
+        _ = write(&writer, stream::at(0, 2 * LARGE))
+    });
+    wait_until("the writer has filled the pipe", || {
+        writer.queued() == CAPACITY
+    });
+    assert_eq!(counters(&writer).lent > 0, route == Route::Direct);
+    sender
+}
+
+fn a_stuck_reader_leaves_the_writer_killable(route: Route) {
+    let (mut reader, writer) = Way::Pair.open();
+    let sender = start_large_writer(writer, route);
+    let stuck = StuckRead::start(&reader);
+    sender.kill();
+    stuck.release(&mut reader);
+    assert!(
+        reader.drain() >= CAPACITY,
+        "bytes that the pipe had shown were lost"
+    );
+}
+
+fn a_stuck_reader_gets_what_an_interrupted_writer_counted(route: Route) {
+    let (mut reader, mut writer) = Way::Pair.open();
+    let sender = writer.start_put(2 * LARGE).asleep();
+    assert_eq!(counters(&writer).lent > 0, route == Route::Direct);
+    drop(writer);
+    let stuck = StuckRead::start(&reader);
+    sender.interrupt();
+    stuck.release(&mut reader);
+    assert_eq!(Ok(reader.drain()), sender.finish());
+}
+
+fn a_stuck_reader_leaves_other_readers_killable(route: Route) {
+    let (mut reader, writer) = Way::Pair.open();
+    let sender = start_large_writer(writer, route);
+    let stuck = StuckRead::start(&reader);
+    assert_eq!(reader.read_nowait(&mut [0]), Err(Errno::EAGAIN));
+    Process::start(&[reader.as_fd()], || _ = read(&reader, &mut [0]))
+        .asleep()
+        .kill();
+    stuck.release(&mut reader);
+    assert_eq!(reader.drain(), 2 * LARGE);
+    sender.finish();
+}
+
+fn a_stuck_writer_leaves_other_callers_killable(_: Route) {
+    let (reader, writer) = Way::Pair.open();
+    let (buffer, end) = (Mapping::anonymous(LARGE), writer.duplicate());
+    let trap = Trap::set(&buffer, 0..PAGE);
+    let sender = Call::start(move || buffer.write_to(end, 0..LARGE));
+    trap.wait_for_victim();
+
+    assert_eq!(writer.write_nowait(&[1]), Err(Errno::EAGAIN));
+    Process::start(&[writer.as_fd()], || _ = write(&writer, &[1; LARGE]))
+        .asleep()
+        .kill();
+    Process::start(&[reader.as_fd()], || _ = read(&reader, &mut [0]))
+        .asleep()
+        .kill();
+    drop((trap, writer));
+    assert!(std::io::read_to_string(reader.duplicate()).unwrap() == "\0".repeat(LARGE));
+    assert_eq!(sender.finish(), Ok(LARGE));
+}
+
+fn a_stopped_reader_leaves_the_writer_killable(route: Route) {
+    let (mut reader, writer) = Way::Pair.open();
+    let end = reader.duplicate();
+    let receiver = Process::start(&[end.as_fd()], || _ = read(&end, &mut [0; PAGE])).asleep();
+    receiver.stop();
+    start_large_writer(writer, route).kill();
+    assert_eq!(reader.drain(), CAPACITY);
+    receiver.kill();
+}
+
+fn a_stopped_writer_counts_what_it_left() {
+    module::hold_loans();
+    let (mut reader, writer) = Way::Pair.open();
+    let sender = Process::start(&[writer.as_fd()], || {
+        assert_eq!(write(&writer, stream::at(0, LARGE)), Ok(PAGE + CAPACITY));
+    });
+    drop(writer);
+    reader.wait_for_loan();
+    reader.get_exactly(PAGE);
+    sender.stop();
+    assert_eq!(system::pinned_pages(), 0);
+    reader.get_exactly(CAPACITY);
+    sender.signal(Signal::SIGCONT);
+    assert_eq!(reader.drain(), PAGE + CAPACITY);
+    sender.finish();
+}
+
+/// Lends the stream from `buffer`, disturbs it, and checks that the reader gets just what the writer counted.
+fn lend_and_disturb(buffer: Mapping, disturb: impl FnOnce(&Mapping)) -> usize {
+    module::hold_loans();
+    let (mut reader, writer) = Way::Pair.open();
+    let buffer = Arc::new(buffer);
+    let lent = Arc::clone(&buffer);
+    let sender = Call::start(move || lent.write_to(writer, lent.whole()));
+    reader.wait_for_loan();
+    reader.get_exactly(PAGE + 1);
+    disturb(&buffer);
+    assert_eq!(Ok(reader.drain()), sender.finish());
+    Route::Direct.prove(&reader, reader.position);
+    reader.position
+}
+
+fn a_fork_does_not_disturb_a_loan() {
+    let scribble_in_child =
+        |buffer: &Mapping| Process::start(&[], || buffer.store(0, &vec![0; LARGE])).finish();
+    assert_eq!(
+        lend_and_disturb(Mapping::of_stream(LARGE), scribble_in_child),
+        LARGE
+    );
+}
+
+fn unmapping_the_buffer_does_not_spoil_a_loan() {
+    assert!(lend_and_disturb(Mapping::of_stream(3 * MIB), Mapping::revoke) >= CAPACITY);
+}
+
+fn truncating_the_file_does_not_spoil_a_loan() {
+    let file = stream_file(3 * MIB);
+    let buffer = Mapping::new(3 * MIB, libc::PROT_READ, libc::MAP_SHARED, Some(&file));
+    assert!(lend_and_disturb(buffer, |_| file.set_len(0).unwrap()) >= CAPACITY);
+}

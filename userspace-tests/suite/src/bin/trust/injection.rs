@@ -1,0 +1,261 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Fails each allocation and user copy of a call in turn. The call gives an error or falls back, and the stream stays
+//! whole. Only the debug kernel can do this.
+
+use std::{
+    cell::Cell,
+    fs::{self, File},
+    io::Seek,
+    os::unix::fs::FileExt,
+};
+
+use nix::{sys::stat::Mode, unistd::mkfifo};
+use suite::{memory::stream_file, pipe, prelude::*, splice};
+
+pub fn add(suite: &mut Suite) {
+    cases!(suite.on_each_way: opening);
+    cases!(suite.on_each_route: writing_to_a_reader, reading_from_a_writer);
+    cases!(suite.once:
+        mounting_and_naming,
+        writing_with_a_recall,
+        writing_packets,
+        resizing,
+        splicing_in,
+        splicing_out,
+        vmsplicing,
+    );
+}
+
+/// Fails one step of one call.
+struct Injector {
+    control: File,
+    step: usize,
+    struck: Cell<bool>,
+}
+
+impl Injector {
+    #[track_caller]
+    fn during<T>(&self, call: impl FnOnce() -> nix::Result<T>) -> Option<T> {
+        let (step, mut left) = (self.step.to_string(), [0; 16]);
+        self.control.write_at(step.as_bytes(), 0).unwrap();
+        let result = call();
+        // If the call had fewer steps, the failure may fall on either of these.
+        self.struck
+            .set(self.control.read_at(&mut left, 0).is_ok() && left[0] == b'0');
+        while self.control.write_at(b"0", 0).is_err() {}
+        match result {
+            Ok(value) => Some(value),
+            Err(Errno::ENOMEM | Errno::EFAULT | Errno::ENFILE) if self.struck.get() => None,
+            Err(error) => panic!("{error} with step {} failing", self.step),
+        }
+    }
+
+    /// For a call that moves bytes: how many it moved.
+    #[track_caller]
+    fn count(&self, call: impl FnOnce() -> nix::Result<usize>) -> usize {
+        self.during(call).unwrap_or(0)
+    }
+}
+
+fn at_every_step(case: impl Fn(&Injector)) {
+    let settings = [
+        // The report of each failure would pass for a warning.
+        ("failslab/verbose", "0"),
+        ("fail_page_alloc/verbose", "0"),
+        ("fail_usercopy/verbose", "0"),
+        ("failslab/ignore-gfp-wait", "N"),
+        ("fail_page_alloc/ignore-gfp-wait", "N"),
+        ("fail_page_alloc/ignore-gfp-highmem", "N"),
+        ("fail_page_alloc/min-order", "0"),
+    ];
+    for (name, value) in settings {
+        fs::write(format!("/sys/kernel/debug/{name}"), value).unwrap();
+    }
+    let control = File::options()
+        .read(true)
+        .write(true)
+        .open("/proc/thread-self/fail-nth")
+        .unwrap();
+    let mut injector = Injector {
+        control,
+        step: 0,
+        struck: Cell::new(true),
+    };
+    while injector.struck.get() {
+        injector.step += 1;
+        case(&injector);
+    }
+    assert!(injector.step > 1, "nothing was made to fail");
+}
+
+/// Gives the case a new pipe each time, and then checks that the pipe holds what the case says and still works.
+fn on_a_pipe_at_every_step(case: impl Fn(&Injector, &mut Reader, &mut Writer)) {
+    at_every_step(|injector| {
+        let (mut reader, mut writer) = Way::Pair.open();
+        case(injector, &mut reader, &mut writer);
+        let receiver = reader.start_draining();
+        writer.put_whole(100);
+        let sent = writer.position;
+        drop(writer);
+        assert_eq!(
+            receiver.finish(),
+            sent,
+            "with step {} failing",
+            injector.step
+        );
+    });
+}
+
+fn opening(way: Way) {
+    let path = way.open().0.reopen(OFlag::O_PATH).unwrap();
+    let control = pipe::open(pipe::CONTROL, OFlag::O_RDONLY).unwrap();
+    let open_descriptors = || fs::read_dir("/proc/self/fd").unwrap().count();
+    at_every_step(|injector| {
+        let before = open_descriptors();
+        if let Some(both) = injector.during(|| path.reopen(OFlag::O_RDWR)) {
+            let seen = counters(both);
+            assert_eq!((seen.readers, seen.writers), (1, 1));
+        }
+        assert_eq!(open_descriptors(), before);
+    });
+    if way == Way::Pair {
+        at_every_step(|injector| {
+            let before = open_descriptors();
+            injector
+                .during(|| pipe::pair_from(&control))
+                .map(|(reader, _)| counters(reader));
+            assert_eq!(open_descriptors(), before);
+        });
+    }
+}
+
+fn mounting_and_naming() {
+    at_every_step(|injector| _ = injector.during(|| system::mount_fifos("/mnt")));
+    let path = format!("{}/fifo", system::fifo_folder());
+    at_every_step(|injector| {
+        let made = injector
+            .during(|| mkfifo(path.as_str(), Mode::S_IRWXU))
+            .is_some();
+        assert_eq!(fs::remove_file(&path).is_ok(), made);
+    });
+}
+
+fn writing_to_a_reader(route: Route) {
+    at_every_step(|injector| {
+        let (reader, mut writer) = Way::Pair.open();
+        let receiver = reader.start_draining();
+        let count = injector.count(|| writer.put(2 * CAPACITY));
+        drop(writer);
+        assert_eq!(receiver.finish(), count);
+        if !injector.struck.get() {
+            route.prove(&reader, 2 * CAPACITY);
+        }
+    });
+}
+
+fn reading_from_a_writer(route: Route) {
+    on_a_pipe_at_every_step(|injector, reader, writer| {
+        let sender = writer.start_put(2 * CAPACITY).asleep();
+        let mut buffer = vec![1; LARGE];
+        let count = injector.count(|| read(&*reader, &mut buffer));
+        reader.accept(&buffer[..count]);
+        reader.get_exactly(2 * CAPACITY - count);
+        assert_eq!(sender.finish(), Ok(2 * CAPACITY));
+        route.prove(&*reader, 2 * CAPACITY);
+    });
+}
+
+fn writing_with_a_recall() {
+    module::set("direct", "always");
+    module::set("loan_ms", 1);
+    on_a_pipe_at_every_step(|injector, reader, writer| {
+        injector.count(|| writer.put(LENDABLE));
+        assert!(injector.struck.get() || counters(&*reader).recalls == 1);
+    });
+}
+
+fn writing_packets() {
+    on_a_pipe_at_every_step(|injector, reader, writer| {
+        writer.set_flags(OFlag::O_DIRECT);
+        if injector.count(|| writer.put(2 * PAGE + 1)) > 0 {
+            assert_eq!(reader.get(LARGE), Ok(PAGE));
+        }
+    });
+}
+
+fn resizing() {
+    Route::Ring.select();
+    for size in [CAPACITY / 2, LARGE] {
+        on_a_pipe_at_every_step(|injector, reader, writer| {
+            writer.put_whole(CAPACITY - 1);
+            reader.get_exactly(CAPACITY - PAGE);
+            writer.put_whole(PAGE);
+            // The new ring may be made by the resize, or by the write that needs it.
+            let mut capacity = CAPACITY;
+            injector.count(|| {
+                capacity = writer.resize(size)?;
+                writer.put(size - 2 * PAGE)
+            });
+            assert_eq!(writer.size(), Ok(capacity));
+        });
+    }
+}
+
+fn splicing_in() {
+    const LENGTH: usize = 3 * PAGE + 1;
+    Route::Ring.select();
+    on_a_pipe_at_every_step(|injector, _, writer| {
+        let mut file = stream_file(LENGTH);
+        file.rewind().unwrap();
+        writer.position = injector.count(|| splice::splice(&file, &*writer, LENGTH));
+        assert_eq!(file.stream_position().unwrap(), writer.position as u64);
+    });
+    for open in [linux_pipe, || Way::Pair.open()] {
+        on_a_pipe_at_every_step(|injector, _, writer| {
+            let (from, mut feed) = open();
+            feed.put_whole(LENGTH);
+            writer.position = injector.count(|| splice::splice(&from, &*writer, LENGTH));
+            assert_eq!(from.queued(), LENGTH - writer.position);
+        });
+    }
+}
+
+fn linux_pipe() -> (Reader, Writer) {
+    let (reader, writer) = nix::unistd::pipe().unwrap();
+    (Reader::new(reader), Writer::new(writer))
+}
+
+fn splicing_out() {
+    const LENGTH: usize = 3 * PAGE + 1;
+    Route::Ring.select();
+    on_a_pipe_at_every_step(|injector, reader, writer| {
+        let (file, mut contents) = (stream_file(0), vec![0; LENGTH]);
+        writer.put_whole(LENGTH);
+        let count = injector.count(|| splice::splice(&*reader, &file, LENGTH));
+        assert_eq!(file.read_at(&mut contents, 0).unwrap(), count);
+        reader.accept(&contents[..count]);
+    });
+    for consumes in [true, false] {
+        on_a_pipe_at_every_step(|injector, reader, writer| {
+            let (mut copy, to) = linux_pipe();
+            writer.put_whole(LENGTH);
+            let call = if consumes {
+                splice::splice
+            } else {
+                splice::tee
+            };
+            let count = injector.count(|| call(&*reader, &to, LENGTH));
+            drop(to);
+            assert_eq!(copy.drain(), count);
+            reader.position = if consumes { count } else { 0 };
+        });
+    }
+}
+
+fn vmsplicing() {
+    on_a_pipe_at_every_step(|injector, _, writer| {
+        writer.position =
+            injector.count(|| splice::vmsplice_from(stream::at(0, LENDABLE), &*writer));
+    });
+}

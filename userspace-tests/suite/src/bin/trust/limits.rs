@@ -1,0 +1,253 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What a user's pipes may cost, and who pays.
+
+use std::{fs, os::fd::AsFd};
+
+use nix::{
+    sys::{
+        resource::{Resource, setrlimit},
+        stat::Mode,
+    },
+    unistd::mkfifo,
+};
+use suite::{
+    pipe::{self, open_ends},
+    prelude::*,
+    system::{OTHER_USER, USER},
+};
+
+pub fn add(suite: &mut Suite) {
+    cases!(suite.once:
+        rings_are_charged_to_the_cgroup,
+        fifo_names_are_charged_to_the_cgroup,
+        ten_thousand_pipes_cost_in_proportion_and_fit_under_a_cap,
+        a_user_at_the_size_bound_keeps_what_was_promised,
+        the_size_bound_is_each_users_own,
+        the_size_bound_covers_named_fifos,
+        the_size_bound_stops_growth,
+        past_the_pin_bound_writes_are_copied,
+        the_pin_bound_is_each_users_own,
+    );
+}
+
+/// A memory cgroup that this process is in until it drops it.
+struct Cgroup {
+    path: String,
+    former: String,
+}
+
+impl Cgroup {
+    const ROOT: &str = "/sys/fs/cgroup";
+
+    fn enter() -> Self {
+        let former = fs::read_to_string("/proc/self/cgroup")
+            .unwrap()
+            .trim()
+            .replace("0::", Self::ROOT);
+        let group = Self {
+            path: format!("{}/limits-{}", Self::ROOT, std::process::id()),
+            former,
+        };
+        fs::write(format!("{}/cgroup.subtree_control", Self::ROOT), "+memory").unwrap();
+        fs::create_dir(&group.path).unwrap();
+        group.set("cgroup.procs", 0);
+        group
+    }
+
+    fn set(&self, name: &str, value: usize) {
+        fs::write(format!("{}/{name}", self.path), value.to_string()).unwrap();
+    }
+
+    /// Right to within the batches in which each processor charges.
+    fn charged(&self) -> usize {
+        fs::read_to_string(format!("{}/memory.current", self.path))
+            .unwrap()
+            .trim()
+            .parse()
+            .unwrap()
+    }
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        fs::write(format!("{}/cgroup.procs", self.former), "0").unwrap();
+        fs::remove_dir(&self.path).unwrap();
+    }
+}
+
+fn rings_are_charged_to_the_cgroup() {
+    const PIPES: usize = 16;
+    Route::Ring.select();
+    let group = Cgroup::enter();
+    let mut pipes = [(); PIPES].map(|()| Way::Pair.open());
+    for (_, writer) in &mut pipes {
+        writer.resize(MIB).unwrap();
+    }
+    assert!(
+        group.charged() < 2 * MIB,
+        "a promise costs {} bytes",
+        group.charged()
+    );
+    pipes
+        .iter_mut()
+        .for_each(|(_, writer)| writer.put_whole(MIB));
+    assert!(
+        group.charged() >= PIPES * MIB,
+        "only {} bytes are charged",
+        group.charged()
+    );
+    drop(pipes);
+    wait_until("the charge is gone", || group.charged() < 2 * MIB);
+}
+
+fn fifo_names_are_charged_to_the_cgroup() {
+    const NAMES: usize = 5000;
+    /// Less than any kernel's inode and directory entry.
+    const LEAST_COST: usize = 600;
+    let folder = system::fifo_folder();
+    let group = Cgroup::enter();
+    (0..NAMES).for_each(|name| mkfifo(format!("{folder}/{name}").as_str(), Mode::S_IRWXU).unwrap());
+    assert!(
+        group.charged() >= NAMES * LEAST_COST,
+        "only {} bytes are charged",
+        group.charged()
+    );
+}
+
+fn ten_thousand_pipes_cost_in_proportion_and_fit_under_a_cap() {
+    setrlimit(Resource::RLIMIT_NOFILE, 21_000, 21_000).unwrap();
+    let control = pipe::open(pipe::CONTROL, OFlag::O_RDONLY).unwrap();
+    let group = Cgroup::enter();
+    // A quarter of what they promise.
+    group.set("memory.max", 10_000 * CAPACITY / 4);
+    let mut pipes = Vec::with_capacity(10_000);
+    let [thousand, ten_thousand] = [1000, 10_000].map(|count| {
+        pipes.resize_with(count, || pipe::pair_from(&control).unwrap());
+        group.charged()
+    });
+    assert!(
+        thousand > 1000 * 600 && ten_thousand < 12 * thousand,
+        "{thousand}, then {ten_thousand} bytes"
+    );
+    for (reader, writer) in pipes.iter_mut().step_by(100) {
+        writer.put_whole(100);
+        reader.get_exactly(100);
+    }
+}
+
+const ALLOWED_PIPES: usize = 8;
+
+/// Becomes `user`, and takes all the pipes that the bound allows.
+fn reach_the_size_bound(user: u32) -> [(Reader, Writer); ALLOWED_PIPES] {
+    system::become_user(user);
+    let pipes = [(); ALLOWED_PIPES].map(|()| Way::Pair.open());
+    assert_eq!(pipe::pair().err(), Some(Errno::ENFILE));
+    pipes
+}
+
+fn a_user_at_the_size_bound_keeps_what_was_promised() {
+    module::set("max_user_size", ALLOWED_PIPES * CAPACITY);
+    let mut pipes = Vec::from(reach_the_size_bound(USER));
+    for (reader, writer) in &mut pipes {
+        assert_eq!(writer.resize(2 * CAPACITY), Err(Errno::EPERM));
+        writer.put_whole(CAPACITY);
+        reader.get_exactly(CAPACITY);
+    }
+    pipes.pop();
+    assert_eq!(pipes[0].1.resize(2 * CAPACITY), Ok(2 * CAPACITY));
+    assert_eq!(pipe::pair().err(), Some(Errno::ENFILE));
+    assert_eq!(pipes[0].1.resize(CAPACITY), Ok(CAPACITY));
+    Way::Pair.open();
+}
+
+/// Runs `hold` in a process that then stays, with what that returned.
+fn start_holding<T>(hold: impl FnOnce() -> T) -> Process {
+    let (reader, ready) = nix::unistd::pipe().unwrap();
+    let holder = Process::start(&[ready.as_fd()], || {
+        let _held = hold();
+        write(&ready, &[0]).unwrap();
+        nix::unistd::pause();
+    });
+    drop(ready);
+    assert_eq!(read(&reader, &mut [0]), Ok(1));
+    holder
+}
+
+fn the_size_bound_is_each_users_own() {
+    module::set("max_user_size", ALLOWED_PIPES * CAPACITY);
+    let holder = start_holding(|| reach_the_size_bound(USER));
+    Process::start(&[], || {
+        system::become_user(USER);
+        assert_eq!(pipe::pair().err(), Some(Errno::ENFILE));
+    })
+    .finish();
+    Process::start(&[], || drop(reach_the_size_bound(OTHER_USER))).finish();
+    drop([(); 2 * ALLOWED_PIPES].map(|()| Way::Pair.open()));
+    holder.kill();
+    reach_the_size_bound(USER);
+}
+
+fn the_size_bound_covers_named_fifos() {
+    module::set("max_user_size", ALLOWED_PIPES * CAPACITY);
+    let path = format!("{}/fifo", system::fifo_folder());
+    mkfifo(path.as_str(), Mode::S_IRWXU).unwrap();
+    std::os::unix::fs::chown(&path, Some(USER), None).unwrap();
+    let pipes = reach_the_size_bound(USER);
+    assert!(matches!(
+        open_ends(&path).err(),
+        Some(Errno::ENFILE | Errno::ENOMEM)
+    ));
+    drop(pipes);
+    open_ends(&path).unwrap();
+}
+
+fn the_size_bound_stops_growth() {
+    Route::Ring.select();
+    module::set("max_user_size", ALLOWED_PIPES * CAPACITY);
+    let [(reader, mut writer), _others @ ..] = reach_the_size_bound(USER);
+    let receiver = reader.start_draining();
+    for _ in 0..32 {
+        writer.put_whole(MIB);
+        assert!(counters(&writer).ring_size <= CAPACITY);
+    }
+    drop(writer);
+    assert_eq!(receiver.finish(), 32 * MIB);
+}
+
+const PIN_BOUND: usize = 2 * LARGE + 2 * PAGE;
+
+/// Becomes `user`, and leaves more large writes waiting than may be lent.
+fn reach_the_pin_bound(user: u32) -> [(Reader, Call<nix::Result<usize>>); 4] {
+    system::become_user(user);
+    let writes = [(); 4].map(|()| {
+        let (reader, mut writer) = Way::Pair.open();
+        let sender = writer.start_put(LARGE).asleep();
+        (reader, sender)
+    });
+    let lent = writes.each_ref().map(|(reader, _)| counters(reader).lent);
+    assert!(
+        lent[0] == LARGE && lent[3] == 0 && lent.iter().sum::<usize>() <= PIN_BOUND,
+        "{lent:?}"
+    );
+    writes
+}
+
+fn past_the_pin_bound_writes_are_copied() {
+    module::hold_loans();
+    module::set("max_user_pinned", PIN_BOUND);
+    // The second round shows that the first gave back its share.
+    for _ in 0..2 {
+        for (mut reader, sender) in reach_the_pin_bound(USER) {
+            assert_eq!((reader.drain(), sender.finish()), (LARGE, Ok(LARGE)));
+        }
+    }
+}
+
+fn the_pin_bound_is_each_users_own() {
+    module::hold_loans();
+    module::set("max_user_pinned", PIN_BOUND);
+    let holders = [USER, OTHER_USER].map(|user| start_holding(|| reach_the_pin_bound(user)));
+    assert!(system::pinned_pages() * PAGE <= 2 * PIN_BOUND);
+    holders.into_iter().for_each(Process::kill);
+}

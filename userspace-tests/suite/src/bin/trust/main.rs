@@ -1,0 +1,27 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Tests that an administrator can load the module: the faults that other pipes have had, odd memory, limits, unloading
+//! and failures inside the kernel.
+
+mod disturbed_loans;
+mod injection;
+mod limits;
+mod memory_kinds;
+mod races;
+mod storage;
+mod trap;
+mod waiting;
+
+fn main() -> std::process::ExitCode {
+    let mut suite = suite::harness::Suite::default();
+    disturbed_loans::add(&mut suite);
+    storage::add(&mut suite);
+    waiting::add(&mut suite);
+    memory_kinds::add(&mut suite);
+    limits::add(&mut suite);
+    races::add(&mut suite);
+    if suite::system::has_fault_injection() {
+        injection::add(&mut suite);
+    }
+    suite.run(suite::options::arguments())
+}

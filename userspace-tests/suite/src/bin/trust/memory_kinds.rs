@@ -1,0 +1,221 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Writes from, and reads into, each kind of memory.
+
+use std::{
+    fs::{self, File},
+    os::fd::FromRawFd,
+    sync::Arc,
+};
+
+use libc::{MAP_HUGETLB, MAP_PRIVATE, MAP_SHARED, PROT_READ};
+use suite::{
+    memory::{READ_WRITE, stream_file},
+    prelude::*,
+};
+
+const HUGE_PAGE: usize = 2 * MIB;
+/// Room for a whole transparent huge page, wherever the mapping starts.
+const SIZE: usize = 2 * HUGE_PAGE;
+/// Odd, so that no copy starts or ends on a page.
+const USED: std::ops::Range<usize> = 3..SIZE - 5;
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Kind {
+    Anonymous,
+    Untouched,
+    SharedAnonymous,
+    CopyOnWrite,
+    TransparentHuge,
+    Hugetlb,
+    SharedFile,
+    PrivateFile,
+    ReadOnlyFile,
+    Patchwork,
+}
+
+pub fn add(suite: &mut Suite) {
+    use Kind::*;
+    let kinds = [
+        Anonymous,
+        Untouched,
+        SharedAnonymous,
+        CopyOnWrite,
+        TransparentHuge,
+        Hugetlb,
+        SharedFile,
+        PrivateFile,
+        ReadOnlyFile,
+        Patchwork,
+    ];
+    for kind in kinds {
+        let name = |direction| format!("{}::{direction}/{kind:?}", module_path!());
+        suite.on_each_route(&name("write_from"), move |route| write_from(kind, route));
+        if kind != ReadOnlyFile {
+            suite.on_each_route(&name("read_into"), move |route| read_into(kind, route));
+        }
+    }
+    cases!(suite.on_each_route: write_from_a_file_on_disk, one_buffer_for_both_sides);
+    cases!(suite.once: memory_that_cannot_be_pinned_is_copied);
+}
+
+/// Memory of one kind, and what keeps it so.
+struct Memory {
+    mapping: Mapping,
+    sharer: Option<Process>,
+}
+
+fn file_of_size() -> File {
+    let file = stream_file(2 * MIB + PAGE);
+    file.set_len(SIZE as u64).unwrap();
+    file
+}
+
+fn fill(mapping: Mapping) -> Mapping {
+    (0..SIZE)
+        .step_by(MIB)
+        .for_each(|offset| mapping.store(offset, stream::at(offset, MIB)));
+    mapping
+}
+
+impl Memory {
+    fn new(kind: Kind) -> Self {
+        let mapping = match kind {
+            Kind::Anonymous | Kind::CopyOnWrite => {
+                let mapping = Mapping::anonymous(SIZE);
+                mapping.advise(0..SIZE, libc::MADV_NOHUGEPAGE).unwrap();
+                fill(mapping)
+            }
+            Kind::Untouched => Mapping::anonymous(SIZE),
+            Kind::SharedAnonymous => fill(Mapping::new(SIZE, READ_WRITE, MAP_SHARED, None)),
+            Kind::TransparentHuge => {
+                let mapping = fill(Mapping::anonymous(SIZE));
+                wait_until("the pages are huge", || {
+                    mapping.advise(0..SIZE, libc::MADV_COLLAPSE).is_ok()
+                });
+                mapping
+            }
+            Kind::Hugetlb => {
+                fs::write("/proc/sys/vm/nr_overcommit_hugepages", "4").unwrap();
+                fill(Mapping::new(
+                    SIZE,
+                    READ_WRITE,
+                    MAP_PRIVATE | MAP_HUGETLB,
+                    None,
+                ))
+            }
+            Kind::SharedFile => Mapping::new(SIZE, READ_WRITE, MAP_SHARED, Some(&file_of_size())),
+            Kind::PrivateFile => Mapping::new(SIZE, READ_WRITE, MAP_PRIVATE, Some(&file_of_size())),
+            Kind::ReadOnlyFile => Mapping::new(SIZE, PROT_READ, MAP_SHARED, Some(&file_of_size())),
+            Kind::Patchwork => {
+                // Many small areas, with a page missing from each.
+                let mapping = fill(Mapping::anonymous(SIZE));
+                for start in (0..SIZE - 3 * PAGE).step_by(37 * PAGE) {
+                    mapping
+                        .advise(start..start + 3 * PAGE, libc::MADV_DONTFORK)
+                        .unwrap();
+                    mapping
+                        .advise(start..start + PAGE, libc::MADV_DONTNEED)
+                        .unwrap();
+                }
+                mapping
+            }
+        };
+        let sharer = (kind == Kind::CopyOnWrite).then(|| Process::start(&[], nix::unistd::pause));
+        Self { mapping, sharer }
+    }
+}
+
+impl Drop for Memory {
+    fn drop(&mut self) {
+        if let Some(sharer) = self.sharer.take() {
+            sharer.kill();
+        }
+    }
+}
+
+/// Sends a range to a reader on another processor, and returns what came.
+fn transfer(reader: &Reader, send: impl FnOnce() + Send + 'static, into: &Mapping) -> Vec<u8> {
+    system::run_on(0);
+    let sender = Call::start(send);
+    system::run_on(1);
+    let mut end = USED.start;
+    while let count @ 1.. = into.read_from(reader, end..SIZE).unwrap() {
+        end += count;
+    }
+    sender.finish();
+    into.load(USED.start..end)
+}
+
+fn write_from(kind: Kind, route: Route) {
+    let memory = Arc::new(Memory::new(kind));
+    let (reader, writer) = Way::Pair.open();
+    let source = Arc::clone(&memory);
+    let send = move || assert_eq!(source.mapping.write_to(writer, USED), Ok(USED.len()));
+    let received = transfer(&reader, send, &Mapping::anonymous(SIZE));
+    assert!(received == memory.mapping.load(USED));
+    route.prove(&reader, USED.len());
+}
+
+fn read_into(kind: Kind, route: Route) {
+    // Not what the memory holds already.
+    let sent = [
+        stream::at(1, HUGE_PAGE),
+        stream::at(2, USED.len() - HUGE_PAGE),
+    ]
+    .concat();
+    let (memory, expected) = (Memory::new(kind), sent.clone());
+    let (reader, writer) = Way::Pair.open();
+    let send = move || assert_eq!(write(writer, &sent), Ok(sent.len()));
+    assert!(transfer(&reader, send, &memory.mapping) == expected);
+    route.prove(&reader, USED.len());
+}
+
+fn write_from_a_file_on_disk(route: Route) {
+    const PATH: &str = "/usr/bin/bash";
+    fs::write("/proc/sys/vm/drop_caches", "1").unwrap();
+    let file = File::open(PATH).unwrap();
+    let length = file.metadata().unwrap().len() as usize;
+    let source = Mapping::new(length, PROT_READ, MAP_PRIVATE, Some(&file));
+    let (reader, writer) = Way::Pair.open();
+    let send = move || assert_eq!(source.write_to(writer, 0..length), Ok(length));
+    assert!(transfer(&reader, send, &Mapping::anonymous(SIZE)) == fs::read(PATH).unwrap());
+    route.prove(&reader, length);
+}
+
+fn one_buffer_for_both_sides(route: Route) {
+    let buffer = Arc::new(fill(Mapping::new(SIZE, READ_WRITE, MAP_SHARED, None)));
+    let (source, expected) = (Arc::clone(&buffer), buffer.load(USED));
+    let (reader, writer) = Way::Pair.open();
+    let send = move || assert_eq!(source.write_to(writer, USED), Ok(USED.len()));
+    assert!(transfer(&reader, send, &buffer) == expected);
+    route.prove(&reader, USED.len());
+}
+
+fn memory_that_cannot_be_pinned_is_copied() {
+    module::hold_loans();
+    // SAFETY: The call takes no pointer.
+    let fd = Errno::result(unsafe { libc::syscall(libc::SYS_memfd_secret, 0) }).unwrap();
+    // SAFETY: The call has just opened it, and nothing else owns it.
+    let secret = unsafe { File::from_raw_fd(fd as i32) };
+    secret.set_len(SIZE as u64).unwrap();
+    let secret = Arc::new(fill(Mapping::new(
+        SIZE,
+        READ_WRITE,
+        MAP_SHARED,
+        Some(&secret),
+    )));
+
+    let (reader, writer) = Way::Pair.open();
+    let (source, plain) = (Arc::clone(&secret), Mapping::anonymous(SIZE));
+    let send = move || assert_eq!(source.write_to(writer, USED), Ok(USED.len()));
+    assert!(transfer(&reader, send, &plain) == secret.load(USED));
+    assert_eq!(counters(&reader).direct_bytes, 0);
+
+    // Nor can the writer share in the copying of a loan that is read into it.
+    let (reader, writer) = Way::Pair.open();
+    let sent = vec![7; USED.len()];
+    let expected = sent.clone();
+    assert!(transfer(&reader, move || _ = write(writer, &sent), &secret) == expected);
+    assert_eq!(counters(&reader).shared_bytes, 0);
+}

@@ -1,0 +1,154 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Closes that race with other closes, epoll, fasync, reopening and unloading.
+
+use std::{
+    os::fd::{AsFd, AsRawFd},
+    sync::{
+        Arc, Barrier,
+        atomic::{AtomicBool, Ordering},
+    },
+    thread,
+    time::Duration,
+};
+
+use nix::{
+    mount::{MntFlags, umount2},
+    sys::{
+        epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags},
+        stat::Mode,
+    },
+    unistd::mkfifo,
+};
+use suite::{
+    pipe::{self, open_ends},
+    prelude::*,
+    task::catch,
+};
+
+pub fn add(suite: &mut Suite) {
+    cases!(suite.on_each_way: close_races_with_close_epoll_and_fasync, close_races_with_reopen);
+    suite.time_limit = Duration::from_secs(240);
+    cases!(suite.once: unloading_races_with_open_and_close);
+}
+
+const ROUNDS: usize = 300;
+
+fn close_races_with_close_epoll_and_fasync(way: Way) {
+    catch(Signal::SIGIO);
+    // A FIFO needs a mount, which stays.
+    drop(way.open());
+    let users = module::users();
+    let start = Arc::new(Barrier::new(2));
+    let (hand_over, handed) = std::sync::mpsc::channel::<(Writer, Epoll)>();
+    let rival_start = Arc::clone(&start);
+    let rival = Call::start(move || {
+        system::run_on(0);
+        for (mut writer, epoll) in handed {
+            rival_start.wait();
+            assert!(matches!(writer.put(100), Ok(100) | Err(Errno::EPIPE)));
+            drop((epoll, writer));
+            rival_start.wait();
+        }
+    });
+
+    system::run_on(1);
+    for round in 0..ROUNDS {
+        let (reader, writer) = way.open();
+        assert_eq!(reader.queued(), 0, "the last close left data behind");
+        let epoll = Epoll::new(EpollCreateFlags::empty()).unwrap();
+        for end in [reader.as_fd(), writer.as_fd()] {
+            epoll
+                .add(
+                    end,
+                    EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLOUT, 0),
+                )
+                .unwrap();
+            // SAFETY: The call takes no pointer.
+            unsafe { libc::fcntl(end.as_raw_fd(), libc::F_SETOWN, std::process::id()) };
+            end.set_flags(OFlag::O_ASYNC | OFlag::O_NONBLOCK);
+        }
+        hand_over.send((writer, epoll)).unwrap();
+        start.wait();
+        // Each of these shifts the race a little.
+        (0..round % 8).for_each(|_| reader.set_flags(OFlag::empty()));
+        drop(reader);
+        start.wait();
+    }
+    drop(hand_over);
+    rival.finish();
+    wait_until("every pipe is gone", || module::users() <= users);
+}
+
+/// Any open may be the first and any close the last, so the pipe is made and freed all the time.
+fn close_races_with_reopen(way: Way) {
+    let path = Arc::new(way.open().0.reopen(OFlag::O_PATH).unwrap());
+    let rivals = [0, 1].map(|cpu| {
+        let path = Arc::clone(&path);
+        Call::start(move || {
+            system::run_on(cpu);
+            for _ in 0..3 * ROUNDS {
+                let both = path.reopen(OFlag::O_RDWR | OFlag::O_NONBLOCK).unwrap();
+                // Neither takes a byte before it has given one, so there is always one to take.
+                assert_eq!((write(&both, &[1]), read(&both, &mut [0])), (Ok(1), Ok(1)));
+            }
+        })
+    });
+    rivals.into_iter().for_each(Call::join);
+    let seen = counters(path.reopen(OFlag::O_RDWR).unwrap());
+    assert_eq!((seen.readers, seen.writers, seen.queued), (1, 1, 0));
+}
+
+fn open_if_loaded(way: Way) -> nix::Result<(Reader, Writer)> {
+    match way {
+        Way::Device => open_ends("/dev/bsdpipe0"),
+        Way::Pair => pipe::pair(),
+        Way::Fifo => {
+            system::mount_fifos("/mnt")?;
+            mkfifo("/mnt/fifo", Mode::S_IRWXU).unwrap();
+            let ends = open_ends("/mnt/fifo").unwrap();
+            umount2("/mnt", MntFlags::MNT_DETACH).unwrap();
+            Ok(ends)
+        }
+    }
+}
+
+fn unloading_races_with_open_and_close() {
+    const RELOADS: usize = 200;
+    let enough = Arc::new(AtomicBool::new(false));
+    let users = Way::ALL.map(|way| {
+        let enough = Arc::clone(&enough);
+        Call::start(move || {
+            let mut uses = 0;
+            while !enough.load(Ordering::Relaxed) {
+                match open_if_loaded(way) {
+                    Ok((mut reader, mut writer)) => {
+                        writer.put_whole(100);
+                        // Half are closed empty, with the timer that frees an idle ring still to run.
+                        reader.get_exactly(100 - uses % 2);
+                        uses += 1;
+                    }
+                    Err(Errno::ENOENT | Errno::ENODEV | Errno::ENXIO) => {}
+                    Err(error) => panic!("opening a {way:?} gave {error}"),
+                }
+                thread::sleep(system::scaled(Duration::from_millis(fastrand::u64(0..30))));
+            }
+            uses
+        })
+    });
+
+    for _ in 0..RELOADS {
+        wait_until("the module unloads", || match module::unload() {
+            Err(module::IN_USE) => false,
+            result => result.map(|()| true).unwrap(),
+        });
+        module::load("").unwrap();
+        thread::sleep(Duration::from_millis(fastrand::u64(0..10)));
+    }
+    enough.store(true, Ordering::Relaxed);
+    let uses = users.map(Call::finish);
+    assert!(
+        uses.iter().all(|&count| count > 0),
+        "a way in was never reached: {uses:?}"
+    );
+}
