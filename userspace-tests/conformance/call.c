@@ -136,3 +136,10 @@ bool got_sigpipe(void)
 {
 	return atomic_exchange(&sigpipe_came, false);
 }
+
+void send_sigpipe_for_sigio(int fd)
+{
+	TRY(fcntl(fd, F_SETOWN, getpid()));
+	TRY(fcntl(fd, F_SETSIG, SIGPIPE));
+	add_flags(fd, O_ASYNC);
+}

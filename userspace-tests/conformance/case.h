@@ -175,5 +175,7 @@ void interrupt(struct call *call, int flags);
 void count_sigpipes(void);
 /* Whether SIGPIPE has come since the last asking. */
 bool got_sigpipe(void);
+/* Sets O_ASYNC, with a signal that got_sigpipe() reports. */
+void send_sigpipe_for_sigio(int fd);
 
 #endif /* CASE_H */

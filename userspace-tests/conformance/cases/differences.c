@@ -77,9 +77,12 @@ CASE(differs_in_that_a_numbered_pipe_is_a_device, DEVICE)
 
 CASE(differs_in_that_nowait_works_on_every_end, ALL)
 {
-	int reopened = TRY(reopen(new_pipe(0).r, O_RDONLY));
+	int spliced = new_pipe(0).r, reopened = TRY(reopen(spliced, O_RDONLY));
+	struct iovec byte = { scratch, 1 };
 
-	DIFFERS(preadv2(reopened, &(struct iovec){ scratch, 1 }, 1, -1, RWF_NOWAIT), -EOPNOTSUPP, -EAGAIN);
+	DIFFERS(preadv2(reopened, &byte, 1, -1, RWF_NOWAIT), -EOPNOTSUPP, -EAGAIN);
+	pipe_vmsplice(spliced, &byte, 1, SPLICE_F_NONBLOCK);
+	DIFFERS(preadv2(spliced, &byte, 1, -1, RWF_NOWAIT), -EOPNOTSUPP, -EAGAIN);
 }
 
 CASE(differs_in_that_spliced_pages_are_copied, ALL)
@@ -119,4 +122,86 @@ CASE(differs_in_that_a_packet_never_joins_earlier_bytes, ALL)
 	put(&p, 20);
 	put(&p, 30);
 	DIFFERS(get(&p, PAGE), 60, 30);
+}
+
+static long splice_a_page(struct call *call)
+{
+	return splice(call->in, NULL, call->out, NULL, PAGE, 0);
+}
+
+CASE(differs_in_that_splice_waits_for_a_full_linux_pipe_from_a_nonblocking_end, ALL)
+{
+	struct pipe p = new_pipe(O_NONBLOCK), full = linux_pipe(0);
+
+	put(&p, 10);
+	put(&full, CAPACITY);
+	DIFFERS(blocks(START(splice_a_page, .in = p.r, .out = full.w)), false, true);
+}
+
+CASE(differs_in_that_splice_joins_packets, ALL)
+{
+	struct pipe from = new_pipe(O_DIRECT), to = new_pipe(0);
+
+	put(&from, 10);
+	put(&from, 20);
+	for (long moved = 0; moved < 30;)
+		moved += TRY(pipe_splice(from.r, NULL, to.w, NULL, PAGE, 0));
+	DIFFERS(get(&to, PAGE), 10, 30);
+}
+
+CASE(differs_in_where_a_bad_buffer_stops_a_copy, ALL)
+{
+	struct pipe written = new_pipe(O_NONBLOCK), read_from = new_pipe(0);
+
+	put(&written, 10);
+	DIFFERS(write(written.w, before_fault(PAGE + 200), 2 * PAGE + 100), PAGE + 100, PAGE);
+	put(&read_from, 2 * PAGE);
+	get(&read_from, PAGE - 100);
+	DIFFERS(read(read_from.r, before_fault(200), PAGE), 100, -EFAULT);
+}
+
+CASE(differs_in_having_no_notification_pipes, PAIR)
+{
+	enum { NOTIFICATION_PIPE = O_EXCL };
+	int fds[2];
+
+	/* A kernel without them says ENOPKG. */
+	DIFFERS(pipe_create(fds, NOTIFICATION_PIPE) == -1 && errno == EINVAL, false, true);
+}
+
+/* Gives the value that the setting had. */
+static long swap_setting(const char *path, long value)
+{
+	FILE *file = fopen(path, "r");
+	long old;
+
+	MUST(file && fscanf(file, "%ld", &old) == 1 && freopen(path, "w", file));
+	MUST(fprintf(file, "%ld\n", value) > 0 && fclose(file) == 0);
+	return old;
+}
+
+CASE(differs_in_having_limits_of_its_own, PAIR)
+{
+	enum { USER = 1001 };
+	const char *const limit = "/proc/sys/fs/pipe-max-size";
+	struct pipe p = new_pipe(0);
+	long old = swap_setting(limit, CAPACITY);
+
+	TRY(seteuid(USER));
+	long result = pipe_set_size(p.w, LARGE);
+	TRY(seteuid(0));
+	swap_setting(limit, old);
+	DIFFERS(result == LARGE, false, true);
+}
+
+CASE(differs_in_that_a_call_that_moves_nothing_sends_no_sigio, ALL)
+{
+	struct pipe empty = new_pipe(O_NONBLOCK), full = full_pipe(O_NONBLOCK);
+
+	send_sigpipe_for_sigio(empty.w);
+	send_sigpipe_for_sigio(full.r);
+	get(&empty, 1);
+	DIFFERS(got_sigpipe(), true, false);
+	put(&full, 1);
+	DIFFERS(got_sigpipe(), true, false);
 }

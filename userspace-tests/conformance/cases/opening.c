@@ -127,7 +127,7 @@ CASE(open_for_neither_direction_is_refused, ALL)
 	SEE(reopen(new_pipe(0).r, O_ACCMODE));
 }
 
-CASE(open_for_direct_io_is_refused, PAIR | FIFO)
+CASE(open_for_direct_io_is_refused, ALL)
 {
 	SEE(reopen(new_pipe(0).w, O_WRONLY | O_DIRECT));
 }

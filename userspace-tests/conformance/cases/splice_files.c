@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* splice between a pipe and a file or a socket, sendfile into a pipe, and vmsplice. */
 #include <limits.h>
+#include <sys/eventfd.h>
 #include <sys/sendfile.h>
 #include <sys/socket.h>
 
@@ -126,6 +127,17 @@ CASE(splice_with_the_null_and_zero_devices, ALL)
 	SEE(queued(p.r));
 }
 
+CASE(splice_refuses_a_file_that_cannot_do_it, ALL)
+{
+	struct pipe p = new_pipe(0);
+	int counter = TRY(eventfd(1, 0));
+
+	put(&p, 8);
+	SEE(pipe_splice(counter, NULL, p.w, NULL, 8, 0));
+	SEE(pipe_splice(p.r, NULL, counter, NULL, 8, 0));
+	SEE(get(&p, PAGE));
+}
+
 CASE(splice_from_a_socket, ALL)
 {
 	struct pipe p = new_pipe(0), sockets = new_sockets();
@@ -210,6 +222,15 @@ CASE(sendfile_without_blocking_takes_what_fits, ALL)
 	SEE(sendfile(p.w, file, NULL, LARGE));
 	SEE(lseek(file, 0, SEEK_CUR));
 	SEE(get(&p, LARGE));
+}
+
+CASE(sendfile_takes_what_fits_with_no_reader_running, ALL | LENDS)
+{
+	struct pipe p = new_pipe(0);
+
+	SEE(sendfile(p.w, stream_file(LARGE), NULL, LARGE));
+	SEE(get(&p, LARGE));
+	prove_path(p.r);
 }
 
 static long send_whole_file(struct call *call)

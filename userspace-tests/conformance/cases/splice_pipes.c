@@ -89,20 +89,23 @@ BETWEEN_PIPES(splice_with_the_nonblock_flag, ALL)
 
 BETWEEN_PIPES(splice_with_either_end_nonblocking, ALL)
 {
-	for (int i = 0; i < 2; i++) {
-		int fd = i ? from.r : to.w;
-
-		add_flags(fd, O_NONBLOCK);
-		SEE(move(&from, &to, PAGE, 0));
-		remove_flags(fd, O_NONBLOCK);
-	}
+	add_flags(from.r, O_NONBLOCK);
+	SEE(move(&from, &to, PAGE, 0));
+	remove_flags(from.r, O_NONBLOCK);
+	add_flags(to.w, O_NONBLOCK);
+	SEE(move(&from, &to, PAGE, 0));
 	fill_and_follow(&to, &from, 10);
-	for (int i = 0; i < 2; i++) {
-		int fd = i ? from.r : to.w;
+	SEE(move(&from, &to, PAGE, 0));
+}
 
-		add_flags(fd, O_NONBLOCK);
-		SEE(move(&from, &to, PAGE, 0));
-		remove_flags(fd, O_NONBLOCK);
+/* Into a Linux pipe this is a documented difference. */
+CASE(splice_from_a_nonblocking_end_does_not_wait_for_room, ALL)
+{
+	struct pipe to = full_pipe(0), sources[] = { new_pipe(O_NONBLOCK), linux_pipe(O_NONBLOCK) };
+
+	for (size_t i = 0; i < LENGTH(sources); i++) {
+		put(&sources[i], 10);
+		SEE(move(&sources[i], &to, PAGE, 0));
 	}
 }
 

@@ -81,9 +81,7 @@ CASE(signal_that_is_pending_does_not_stop_a_write_that_fits, ALL | LENDS)
 	struct pipe p = new_pipe(0);
 
 	/* The write raises the signal itself, as soon as it has anything to read. */
-	TRY(fcntl(p.r, F_SETOWN, getpid()));
-	TRY(fcntl(p.r, F_SETSIG, SIGPIPE));
-	add_flags(p.r, O_ASYNC);
+	send_sigpipe_for_sigio(p.r);
 	SEE(put(&p, CAPACITY));
 	SEE(got_sigpipe());
 	SEE(get(&p, LARGE));

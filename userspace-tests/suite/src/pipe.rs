@@ -42,11 +42,8 @@ impl Way {
             Self::Device => open_ends("/dev/bsdpipe0"),
             Self::Pair => pair(),
             Self::Fifo => {
-                let path = format!(
-                    "{}/{}",
-                    system::fifo_folder(),
-                    FIFOS.fetch_add(1, Ordering::Relaxed)
-                );
+                let number = FIFOS.fetch_add(1, Ordering::Relaxed);
+                let path = format!("{}/{}-{number}", system::fifo_folder(), std::process::id());
                 mkfifo(path.as_str(), Mode::S_IRUSR | Mode::S_IWUSR).unwrap();
                 open_ends(&path)
             }

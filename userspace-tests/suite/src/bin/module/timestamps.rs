@@ -114,6 +114,7 @@ fn off_freezes_the_times(way: Way) {
     assert_eq!(times(&reader), frozen);
 
     module::set("timestamps", "tick");
+    let_ticks_pass();
     writer.put_whole(1);
     assert!(times(&reader).modified > frozen.modified);
 }

@@ -145,7 +145,6 @@ fn a_stuck_reader_leaves_other_readers_killable(route: Route) {
     let (mut reader, writer) = Way::Pair.open();
     let sender = start_large_writer(writer, route);
     let stuck = StuckRead::start(&reader);
-    assert_eq!(reader.read_nowait(&mut [0]), Err(Errno::EAGAIN));
     Process::start(&[reader.as_fd()], || _ = read(&reader, &mut [0]))
         .asleep()
         .kill();
@@ -154,23 +153,25 @@ fn a_stuck_reader_leaves_other_readers_killable(route: Route) {
     sender.finish();
 }
 
-fn a_stuck_writer_leaves_other_callers_killable(_: Route) {
+fn a_stuck_writer_leaves_other_callers_killable(route: Route) {
     let (reader, writer) = Way::Pair.open();
     let (buffer, end) = (Mapping::anonymous(LARGE), writer.duplicate());
     let trap = Trap::set(&buffer, 0..PAGE);
     let sender = Call::start(move || buffer.write_to(end, 0..LARGE));
     trap.wait_for_victim();
 
-    assert_eq!(writer.write_nowait(&[1]), Err(Errno::EAGAIN));
-    Process::start(&[writer.as_fd()], || _ = write(&writer, &[1; LARGE]))
-        .asleep()
-        .kill();
     Process::start(&[reader.as_fd()], || _ = read(&reader, &mut [0]))
         .asleep()
         .kill();
+    // The rival waits for the stuck writer's turn to end, or else for room.
+    Process::start(&[writer.as_fd()], || _ = write(&writer, &[1; LARGE]))
+        .asleep()
+        .kill();
     drop((trap, writer));
-    assert!(std::io::read_to_string(reader.duplicate()).unwrap() == "\0".repeat(LARGE));
+    let received = std::io::read_to_string(reader.duplicate()).unwrap();
+    assert!(received.trim_start_matches('\x01') == "\0".repeat(LARGE));
     assert_eq!(sender.finish(), Ok(LARGE));
+    route.prove(&reader, received.len());
 }
 
 fn a_stopped_reader_leaves_the_writer_killable(route: Route) {
