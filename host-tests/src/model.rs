@@ -1,0 +1,144 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The pipe under `loom`, which tries the orders in which threads can run and see each other's
+//! stores. A lost wake-up is a deadlock, and a copy that nothing orders is a reported race.
+
+mod loans;
+mod stream;
+mod waking;
+
+use crate::{
+    pipe::{Mode, Pipe, Role, Take},
+    prelude::*,
+    sys::{Dest, Label, Memory, Sleep, Source, World, BLOCK, WORLD},
+};
+use loom::thread::{self, JoinHandle};
+use pinned_init::InPlaceInit;
+use std::{ops::Range, pin::Pin, rc::Rc};
+
+/// Checks `scenario` on a pipe that holds `blocks`, with one reader and one writer attached.
+///
+/// `LOOM_MAX_PREEMPTIONS` overrides how often a run may switch away from a thread that could go on.
+fn check(world: World, blocks: usize, preemptions: usize, scenario: fn(&Handle)) {
+    let mut builder = loom::model::Builder::new();
+    builder.preemption_bound.get_or_insert(preemptions);
+    builder.check(move || {
+        WORLD.set(world);
+        // A model's main thread has a small stack.
+        let main = thread::Builder::new().stack_size(STACK).spawn(move || {
+            let pipe = Handle(Rc::new(Box::try_pin_init(Pipe::new(1).unwrap()).unwrap()));
+            pipe.0.set_capacity(blocks * BLOCK).unwrap();
+            pipe.0.attach(Role::Reader);
+            pipe.0.attach(Role::Writer);
+            scenario(&pipe);
+        });
+        main.unwrap().join().unwrap();
+    });
+}
+
+const STACK: usize = 1 << 15;
+
+/// The calls that a scenario makes. Data is counted in blocks, each of which holds a label.
+#[derive(Clone)]
+struct Handle(Rc<Pin<Box<Pipe>>>);
+
+// SAFETY: A model's threads all run on one real thread.
+unsafe impl Send for Handle {}
+
+impl Handle {
+    fn spawn<T: Send + 'static>(&self, task: fn(&Self) -> T) -> JoinHandle<T> {
+        let pipe = self.clone();
+        thread::Builder::new()
+            .stack_size(STACK)
+            .spawn(move || task(&pipe))
+            .unwrap()
+    }
+
+    /// Writes, and then uses the buffer for something else, as is the caller's right.
+    fn write_as(&self, mode: Mode, labels: Range<Label>) -> Result<usize> {
+        let buffer = Memory::new(labels);
+        let written = self.0.write(&mut Source::new(&buffer), mode).result();
+        buffer.copy_from(&Memory::zeroed(buffer.len()));
+        written.map(|count| count / BLOCK)
+    }
+
+    fn write(&self, labels: Range<Label>) {
+        let mode = Mode {
+            wait: true,
+            lend: true,
+            packets: false,
+        };
+        assert_eq!(self.write_as(mode, labels.clone()), Ok(labels.len()));
+    }
+
+    fn read(&self, blocks: usize) -> Vec<Label> {
+        let buffer = Memory::zeroed(blocks * BLOCK);
+        let count = self.0.read(&mut Dest::new(&buffer), true).unwrap();
+        buffer.part(0..count).labels()
+    }
+
+    /// Reads as a splice does.
+    fn splice_out(&self, blocks: usize) -> Vec<Label> {
+        let buffer = Memory::zeroed(blocks * BLOCK);
+        assert_eq!(self.0.wait_for_data(true), Ok(true));
+        let moved = self.0.consume(buffer.len(), Take::Remove, |data| {
+            Ok(data.drain(&mut Dest::new(&buffer)))
+        });
+        buffer.part(0..moved.unwrap().unwrap_or(0)).labels()
+    }
+
+    /// Writes as a splice does.
+    fn splice_in(&self, labels: Range<Label>) {
+        let mut source = Source::new(&Memory::new(labels));
+        while !source.is_empty() {
+            self.0.wait_for_room(true).unwrap();
+            self.0
+                .produce(source.len(), |free| Ok(free.fill(&mut source)))
+                .unwrap();
+        }
+    }
+
+    /// Gathers `total` blocks, with calls of `take`.
+    fn gather(&self, total: usize, take: impl Fn(&Self) -> Vec<Label>) -> Vec<Label> {
+        let mut labels = Vec::new();
+        while labels.len() < total {
+            labels.extend(take(self));
+        }
+        labels
+    }
+
+    /// Waits as `poll` does.
+    fn poll(&self, role: Role) {
+        let ready = || match role {
+            Role::Reader => self.0.has_data(),
+            Role::Writer => self.0.is_writable(),
+        };
+        let mut was_ready = false;
+        while !was_ready {
+            let look = || {
+                was_ready = ready();
+                was_ready
+            };
+            self.0
+                .queue(role)
+                .sleep(Sleep::Interruptibly, look)
+                .unwrap();
+        }
+    }
+
+    fn close(&self, role: Role) {
+        self.0.detach(role);
+        self.0.hang_up();
+    }
+
+    fn counter(&self, wanted: &str) -> usize {
+        let mut found = None;
+        self.0
+            .status(|name, value| found = found.or((name == wanted).then_some(value)));
+        found.unwrap()
+    }
+}
+
+fn labels(range: Range<Label>) -> Vec<Label> {
+    range.collect()
+}

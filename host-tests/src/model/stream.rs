@@ -1,0 +1,121 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The ring: no byte is lost, repeated or read early.
+
+use super::*;
+use crate::{policy::IDLE_MS, sys::clock};
+
+#[test]
+fn a_stream_longer_than_the_ring_arrives_whole() {
+    check(World::default(), 4, 3, |pipe| {
+        let writer = pipe.spawn(|pipe| pipe.write(1..10));
+        assert_eq!(pipe.gather(9, |pipe| pipe.read(3)), labels(1..10));
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn small_writes_reuse_only_what_has_been_read() {
+    check(World::default(), 4, 3, |pipe| {
+        pipe.write(1..4);
+        let writer = pipe.spawn(|pipe| {
+            pipe.write(4..6);
+            pipe.write(6..8);
+        });
+        assert_eq!(pipe.gather(7, |pipe| pipe.read(4)), labels(1..8));
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn the_end_of_the_stream_comes_after_its_last_byte() {
+    check(World::default(), 4, 3, |pipe| {
+        pipe.write(1..2);
+        let writer = pipe.spawn(|pipe| {
+            pipe.write(2..3);
+            pipe.close(Role::Writer);
+        });
+        let reads = std::iter::repeat_with(|| pipe.read(4)).take_while(|read| !read.is_empty());
+        assert_eq!(reads.flatten().collect::<Vec<_>>(), labels(1..3));
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn a_write_in_pieces_is_read_at_once() {
+    check(
+        World {
+            apart: true,
+            ..World::default()
+        },
+        64,
+        3,
+        |pipe| {
+            let writer = pipe.spawn(|pipe| pipe.write(1..41));
+            assert_eq!(pipe.read(64), labels(1..41));
+            writer.join().unwrap();
+        },
+    );
+}
+
+#[test]
+fn the_ring_is_replaced_under_a_reader() {
+    check(World::default(), 16, 3, |pipe| {
+        pipe.write(1..4);
+        let writer = pipe.spawn(|pipe| pipe.write(4..12));
+        assert_eq!(pipe.gather(11, |pipe| pipe.read(2)), labels(1..12));
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn an_idle_ring_is_given_back_only_when_empty() {
+    check(World::default(), 4, 2, |pipe| {
+        pipe.write(1..2);
+        clock::advance_to(IDLE_MS);
+        let worker = pipe.spawn(|pipe| pipe.0.release_if_idle());
+        let writer = pipe.spawn(|pipe| pipe.write(2..3));
+        assert_eq!(pipe.gather(2, |pipe| pipe.read(1)), labels(1..3));
+        worker.join().unwrap();
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn packets_keep_their_bounds() {
+    check(World::default(), 4, 3, |pipe| {
+        let writer = pipe.spawn(|pipe| {
+            let mode = Mode {
+                wait: true,
+                lend: false,
+                packets: true,
+            };
+            assert_eq!(pipe.write_as(mode, 1..4), Ok(3));
+            assert_eq!(pipe.write_as(mode, 4..7), Ok(3));
+        });
+        assert_eq!([pipe.read(2), pipe.read(4)], [labels(1..3), labels(4..7)]);
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn splices_use_the_ring_in_place() {
+    check(World::default(), 4, 3, |pipe| {
+        let writer = pipe.spawn(|pipe| pipe.splice_in(1..9));
+        assert_eq!(pipe.gather(8, |pipe| pipe.splice_out(4)), labels(1..9));
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn the_count_is_one_that_the_ring_has_held() {
+    check(World::default(), 4, 3, |pipe| {
+        pipe.write(1..4);
+        let traffic = pipe.spawn(|pipe| {
+            pipe.read(3);
+            pipe.write(4..7);
+        });
+        assert!([0, 3 * BLOCK].contains(&pipe.0.queued()));
+        traffic.join().unwrap();
+    });
+}

@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! No wake-up is lost.
+
+use super::*;
+
+#[test]
+fn one_write_serves_two_readers() {
+    check(World::default(), 4, 2, |pipe| {
+        let readers = [(); 2].map(|()| pipe.spawn(|pipe| pipe.read(1)));
+        pipe.write(1..3);
+        let mut read = readers.map(|reader| reader.join().unwrap()).concat();
+        read.sort();
+        assert_eq!(read, labels(1..3));
+    });
+}
+
+#[test]
+fn one_read_serves_two_writers() {
+    check(World::default(), 4, 2, |pipe| {
+        pipe.write(1..5);
+        let writers = [
+            pipe.spawn(|pipe| pipe.write(5..7)),
+            pipe.spawn(|pipe| pipe.write(7..9)),
+        ];
+        assert_eq!(pipe.read(4), labels(1..5));
+        for writer in writers {
+            writer.join().unwrap();
+        }
+        assert!([[5, 6, 7, 8], [7, 8, 5, 6]]
+            .map(Vec::from)
+            .contains(&pipe.read(4)));
+    });
+}
+
+#[test]
+fn a_write_ends_once_its_excess_is_read() {
+    check(World::default(), 4, 3, |pipe| {
+        let writer = pipe.spawn(|pipe| pipe.write(1..6));
+        assert_eq!(pipe.read(1), [1]);
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn a_close_wakes_a_writer() {
+    check(World::default(), 4, 3, |pipe| {
+        pipe.write(1..5);
+        let mode = Mode {
+            wait: true,
+            lend: false,
+            packets: false,
+        };
+        let reader = pipe.spawn(|pipe| pipe.close(Role::Reader));
+        assert_eq!(pipe.write_as(mode, 5..6), Err(EPIPE));
+        reader.join().unwrap();
+    });
+}
+
+#[test]
+fn a_larger_capacity_wakes_a_writer() {
+    check(World::default(), 4, 3, |pipe| {
+        let writer = pipe.spawn(|pipe| pipe.write(1..9));
+        pipe.0.set_capacity(8 * BLOCK).unwrap();
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn a_poller_hears_of_data() {
+    check(World::default(), 4, 3, |pipe| {
+        let writer = pipe.spawn(|pipe| pipe.write(1..2));
+        pipe.poll(Role::Reader);
+        writer.join().unwrap();
+    });
+}
+
+#[test]
+fn a_poller_hears_of_room_that_another_writer_had_taken() {
+    check(World::default(), 8, 2, |pipe| {
+        pipe.write(1..9);
+        pipe.read(4);
+        let writer = pipe.spawn(|pipe| pipe.write(9..11));
+        let reader = pipe.spawn(|pipe| pipe.read(4));
+        pipe.poll(Role::Writer);
+        writer.join().unwrap();
+        reader.join().unwrap();
+    });
+}

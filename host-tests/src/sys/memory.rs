@@ -1,0 +1,168 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Rings, users' buffers and lent pages. `loom` reports any two accesses that nothing orders.
+
+use crate::prelude::*;
+use loom::cell::UnsafeCell;
+use std::{marker::PhantomData, ops::Range, rc::Rc};
+
+/// The unit in which memory is modelled. Every length is a multiple of it.
+pub(crate) const BLOCK: usize = 1024;
+
+/// What a block holds, in place of its bytes.
+pub(crate) type Label = u16;
+
+/// Blocks of memory, in order. Clones and parts share the blocks.
+#[derive(Clone)]
+pub(crate) struct Memory(Vec<Rc<UnsafeCell<Label>>>);
+
+impl Memory {
+    pub(crate) fn new(labels: impl IntoIterator<Item = Label>) -> Self {
+        Self(
+            labels
+                .into_iter()
+                .map(|label| Rc::new(UnsafeCell::new(label)))
+                .collect(),
+        )
+    }
+
+    pub(crate) fn zeroed(len: usize) -> Self {
+        Self::new(vec![0; len / BLOCK])
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len() * BLOCK
+    }
+
+    /// The part of `range` that exists.
+    pub(crate) fn part(&self, range: Range<usize>) -> Self {
+        assert_eq!((range.start % BLOCK, range.end % BLOCK), (0, 0));
+        Self(
+            self.0
+                .iter()
+                .take(range.end / BLOCK)
+                .skip(range.start / BLOCK)
+                .cloned()
+                .collect(),
+        )
+    }
+
+    pub(crate) fn labels(&self) -> Vec<Label> {
+        // SAFETY: The threads run in turns, and `loom` panics on an access that would race.
+        self.0
+            .iter()
+            .map(|block| block.with(|label| unsafe { *label }))
+            .collect()
+    }
+
+    /// Copies as much of `from` as fits, and gives the count.
+    pub(crate) fn copy_from(&self, from: &Self) -> usize {
+        let labels = from.part(0..self.len()).labels();
+        for (block, &label) in self.0.iter().zip(&labels) {
+            // SAFETY: As in `labels`.
+            block.with_mut(|target| unsafe { *target = label });
+        }
+        labels.len() * BLOCK
+    }
+}
+
+/// What is left of a source or a destination.
+pub(crate) struct Iter<'a>(Memory, PhantomData<&'a ()>);
+
+pub(crate) type Source<'a> = Iter<'a>;
+pub(crate) type Dest<'a> = Iter<'a>;
+
+impl Iter<'_> {
+    pub(crate) fn new(memory: &Memory) -> Self {
+        Self(memory.clone(), PhantomData)
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(crate) fn contiguous_len(&self) -> usize {
+        self.len()
+    }
+
+    pub(crate) fn is_empty(&self) -> bool {
+        self.len() == 0
+    }
+
+    pub(crate) fn is_spliced(&self) -> bool {
+        false
+    }
+
+    pub(crate) fn advance(&mut self, len: usize) {
+        self.0 = self.0.part(len..self.len());
+    }
+
+    /// Runs `copy` on what is left, and advances by its count.
+    fn step(&mut self, copy: impl FnOnce(&Memory) -> usize) -> usize {
+        let copied = copy(&self.0);
+        self.advance(copied);
+        copied
+    }
+
+    pub(crate) fn pin(&self, len: usize) -> Result<Pages> {
+        Ok(Pages(self.0.part(0..len)))
+    }
+
+    pub(crate) fn without_faults(&mut self, copy: impl FnOnce(&mut Dest<'_>) -> usize) -> usize {
+        copy(&mut Self::new(&self.0))
+    }
+
+    pub(crate) fn fault_in(&self, len: usize) -> usize {
+        len
+    }
+}
+
+pub(crate) struct Pages(Memory);
+
+pub(crate) type LentPages = Pages;
+pub(crate) type LandingPages = Pages;
+
+impl Pages {
+    pub(crate) fn len(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(crate) fn copy_to(&self, offset: usize, len: usize, dest: &mut Dest<'_>) -> usize {
+        dest.step(|dest| dest.copy_from(&self.0.part(offset..offset + len)))
+    }
+
+    pub(crate) fn copy_from(&self, offset: usize, from: &Self, from_offset: usize, len: usize) {
+        self.0
+            .part(offset..offset + len)
+            .copy_from(&from.0.part(from_offset..from.len()));
+    }
+}
+
+pub(crate) struct Buffer(Memory);
+
+impl Buffer {
+    pub(crate) fn new(size: usize) -> Result<Self> {
+        Ok(Self(Memory::zeroed(size)))
+    }
+
+    pub(crate) fn size(&self) -> usize {
+        self.0.len()
+    }
+
+    pub(crate) fn fill(&self, range: Range<usize>, source: &mut Source<'_>) -> usize {
+        source.step(|source| self.0.part(range).copy_from(source))
+    }
+
+    pub(crate) fn drain(&self, range: Range<usize>, dest: &mut Dest<'_>) -> usize {
+        dest.step(|dest| dest.copy_from(&self.0.part(range)))
+    }
+
+    pub(crate) fn as_iter<T>(
+        &self,
+        ranges: [Range<usize>; 2],
+        f: impl FnOnce(&mut Iter<'_>) -> T,
+    ) -> T {
+        let blocks = ranges.into_iter().flat_map(|range| self.0.part(range).0);
+        f(&mut Iter::new(&Memory(blocks.collect())))
+    }
+}
