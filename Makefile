@@ -8,25 +8,31 @@ unexport CMD SHARE
 export BSDPIPE_CMD := $(value CMD)
 export BSDPIPE_SHARE := $(value SHARE)
 
-settings = KERNEL='$(KERNEL)' CPUS='$(CPUS)' ICOUNT='$(ICOUNT)' TIMEOUT='$(TIMEOUT)' ARGS='$(ARGS)'
+settings = KERNEL='$(KERNEL)' CPUS='$(CPUS)' ICOUNT='$(ICOUNT)' TIMEOUT='$(TIMEOUT)' MINUTES='$(MINUTES)' ARGS='$(ARGS)'
 enter = vm/enter $${BSDPIPE_SHARE:+--share "$$BSDPIPE_SHARE"} env $(settings) BSDPIPE_CMD="$$BSDPIPE_CMD"
 inside = $(enter) make --silent --file vm/inside.mk
+running = /lib/modules/$$(uname -r)/build
 
-.PHONY: module run test test-debug vm bench lint format clean help
+.PHONY: module run test test-debug soak vm bench lint format clean help
 
 module: ## Build bsdpipe.ko for KDIR, else for the running kernel if it can take it, else for the test kernel
-	@$(inside) bsdpipe.ko
+ifneq ($(KDIR),)
+	@vm/build-for '$(KDIR)'
+else
+	@if vm/build-for --check $(running) 2>/dev/null; then vm/build-for $(running); else $(inside) bsdpipe.ko; fi
+endif
 
 run: ## Boot the test VM, move checked data on both paths, and print the speed beside Linux's pipe
-test: ## Run every test
+test: ## Run every test. [ARGS='words in the names of those to run in the VM']
 test-debug: ## Run the VM's tests under KASAN, lockdep and kmemleak
+soak: ## Run mixed traffic under signals and memory pressure in the VM. [MINUTES=45] [KERNEL=debug]
 vm: ## Run CMD='...' in the test VM, or give a shell. [SHARE=DIR] [KERNEL=debug] [CPUS=n] [ICOUNT=1] [TIMEOUT=s]
 bench: ## Run the benchmark in the test VM, and leave its results and charts in build/bench. [ARGS='...']
 bench: export BSDPIPE_SHARE := build/bench
 bench: | build/bench
 lint: ## Check formatting and run the linters
 format: ## Format the Rust source
-run test test-debug vm bench lint format:
+run test test-debug soak vm bench lint format:
 	@$(inside) $@
 
 build/bench:

@@ -1,5 +1,6 @@
 # SPDX-License-Identifier: GPL-2.0
-# Tests of the module's source that need no kernel. vm/inside.mk runs this, and sets CARGO_TARGET_DIR.
+# Tests of the module's source that need no kernel, and of the make targets.
+# vm/inside.mk runs this, and sets CARGO_TARGET_DIR.
 
 .PHONY: all lint format test
 
@@ -14,3 +15,4 @@ format:
 
 test:
 	cargo test --locked
+	./targets

@@ -8,7 +8,7 @@ use crate::{
     sys::{
         clock, events,
         params::{self, Timestamps},
-        task, Call, Dest, FileExt, Hint, PairMount, Poller, Source,
+        task, Call, Dest, FileExt, Hint, Poller, Source,
     },
 };
 use kernel::{
@@ -24,17 +24,14 @@ pub(crate) struct End {
     attachment: Attachment,
     /// The tick in which it last moved data in each role.
     last_used: [Hint; 2],
-    /// For the files that a pair was made with.
-    _mount: Option<PairMount>,
 }
 
 impl End {
-    pub(crate) fn new(attachment: Attachment, mount: Option<PairMount>) -> Result<KBox<Self>> {
+    pub(crate) fn new(attachment: Attachment) -> Result<KBox<Self>> {
         let never = || Hint::new(clock::tick().wrapping_sub(1));
         let end = Self {
             attachment,
             last_used: [never(), never()],
-            _mount: mount,
         };
         Ok(KBox::new(end, GFP_KERNEL_ACCOUNT)?)
     }
@@ -51,7 +48,7 @@ impl End {
         if file.flags() & flags::O_DIRECT != 0 {
             return Err(EINVAL);
         }
-        Self::new(attachment, None)
+        Self::new(attachment)
     }
 
     pub(crate) fn pipe(&self) -> &Pipe {

@@ -7,7 +7,7 @@ use crate::{
     node::{Access, Kind, Node},
     pipe::Take,
     splice::{self, Side},
-    sys::{abi, PairInode},
+    sys::{abi, PairFileSystem},
 };
 use kernel::{
     fs::{
@@ -40,9 +40,9 @@ fn refuse_unknown(flags: u32, known: u32, reserved: &[u32]) -> Result {
 }
 
 /// An ioctl on the control device.
-pub(crate) fn on_control(command: u32, argument: u64) -> Result<usize> {
+pub(crate) fn on_control(pairs: &PairFileSystem, command: u32, argument: u64) -> Result<usize> {
     match command {
-        abi::BSDPIPE_PAIR => make_pair(load(argument)?).map(|()| 0),
+        abi::BSDPIPE_PAIR => make_pair(pairs, load(argument)?).map(|()| 0),
         _ => Err(ENOTTY),
     }
 }
@@ -69,14 +69,14 @@ pub(crate) fn on_end(end: &End, file: &LocalFile, command: u32, argument: u64) -
     }
 }
 
-fn make_pair(request: abi::bsdpipe_pair) -> Result {
+fn make_pair(pairs: &PairFileSystem, request: abi::bsdpipe_pair) -> Result {
     let known = flags::O_CLOEXEC | flags::O_NONBLOCK | flags::O_DIRECT;
     refuse_unknown(request.flags, known, &request.reserved)?;
 
     let node = Node::new(Kind::Pair)?;
-    let inode = PairInode::new(node.clone())?;
+    let inode = pairs.new_inode(node.clone())?;
     let open = |access, file_flags| {
-        let end = End::new(node.clone().open(access, false)?, Some(inode.mount()?))?;
+        let end = End::new(node.clone().open(access, false)?)?;
         inode.open(end, file_flags)
     };
     let nonblock = request.flags & flags::O_NONBLOCK;

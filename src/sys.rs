@@ -39,7 +39,7 @@ pub(crate) use self::{
     operations::end_of,
     other_file::OtherFile,
     pages::{LandingPages, LentPages},
-    pair_fs::{PairInode, PairMount},
+    pair_fs::PairFileSystem,
     tended::{Tend, Tended},
     usage::{Owner, Resource, Usage},
     wait::{events, Poller, Sigio, Sleep, WaitQueue},

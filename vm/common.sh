@@ -1,5 +1,5 @@
 # SPDX-License-Identifier: GPL-2.0
-# shellcheck shell=bash
+# shellcheck shell=bash disable=SC2034
 # What the host-side scripts share: the cache, and how things get into it.
 
 checkout=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)

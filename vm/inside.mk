@@ -9,15 +9,17 @@ override KERNEL := $(or $(KERNEL),stock)
 export KERNEL
 
 # Each part has a Makefile with the targets all, lint, format and test.
-parts := $(patsubst %/Makefile,%,$(wildcard userspace/Makefile userspace-tests/Makefile host-tests/Makefile))
+parts := host-tests userspace userspace-tests
 export BUILD := $(CURDIR)/build
 export CARGO_TARGET_DIR := $(BUILD)/cargo
 
 each_part = for part in $(parts); do $(MAKE) -C $$part $(1); done
+host_tests = for part in $(parts); do $(MAKE) -C $$part test || echo "test $$part ... FAILED"; done;
+guest_tests = CMD='userspace-tests/run $(ARGS)' vm/boot || echo 'test the run in the VM ... FAILED'
 kbuild = kernel=$$(vm/kernel $(KERNEL)); mkdir -p $(1); \
 	flock $(1) $(MAKE) -C $$kernel/build M=$(CURDIR) MO=$(1) $(if $(filter debug,$(KERNEL)),LLVM=1)
 
-.PHONY: module bsdpipe.ko programs vm run test test-debug bench lint format
+.PHONY: module bsdpipe.ko programs vm run test test-debug soak bench lint format
 
 module:
 	{ $(call kbuild,$(BUILD)/$(KERNEL)) modules; } >&2
@@ -34,15 +36,31 @@ vm: module programs
 run: module programs
 	CMD=userspace-tests/demo vm/boot
 
+# A part that fails does not stop the others, and the count is the last line either way.
 test: module programs
-	{ $(call each_part,test); CMD='userspace-tests/run $(ARGS)' vm/boot; } | vm/tally
+	{ $(if $(ARGS),,$(host_tests)) $(guest_tests); } | vm/tally
+
+test-debug:
+	$(MAKE) -f vm/inside.mk KERNEL=debug module programs
+	{ export KERNEL=debug TIMEOUT=$(or $(TIMEOUT),5400); $(guest_tests); } | vm/tally
+
+# More CPUs than most hosts have cores, so that tasks are stopped at any instruction.
+soak: seconds = $$((60 * $(or $(MINUTES),45)))
+soak: module programs
+	CPUS=$(or $(CPUS),4) TIMEOUT=$$(($(seconds) + 600)) CMD="soak --seconds $(seconds)" vm/boot
 
 # The top Makefile shares build/bench. `show` and `compare` only read what is there.
 bench: module programs
 	CMD='cd /share && bsdpipe bench $(if $(filter show compare,$(firstword $(ARGS))),,--output .) $(ARGS)' vm/boot
 
 lint:
+	rustfmt --check --edition 2021 src/bsdpipe.rs
+	$(call kbuild,$(BUILD)/lint) CLIPPY=1 KRUSTFLAGS=-Dwarnings KCFLAGS=-Werror W=1 src/bsdpipe.o src/sys/glue.o
+	if grep -rnE '\bunsafe [{a-z]|bindings::' src --include='*.rs' --exclude-dir=sys --exclude=sys.rs; then \
+		echo 'unsafe code and raw bindings belong in src/sys/' >&2; exit 1; fi
+	vm/lint-scripts
 	$(call each_part,lint)
 
 format:
+	rustfmt --edition 2021 src/bsdpipe.rs
 	$(call each_part,format)

@@ -4,9 +4,9 @@
 //!
 //! The `kernel` crate's misc devices cannot be given a mode, and this one is for everyone.
 
-use super::{to_ssize, Static, THIS_MODULE};
+use super::{to_ssize, PairFileSystem, Static, THIS_MODULE};
 use crate::ioctl;
-use kernel::{bindings, error::to_result, prelude::*, types::Opaque};
+use kernel::{bindings, container_of, error::to_result, prelude::*, types::Opaque};
 
 static OPERATIONS: Static<bindings::file_operations> = Static::new(bindings::file_operations {
     owner: THIS_MODULE,
@@ -15,8 +15,21 @@ static OPERATIONS: Static<bindings::file_operations> = Static::new(bindings::fil
     ..pin_init::zeroed()
 });
 
-extern "C" fn unlocked_ioctl(_file: *mut bindings::file, command: c_uint, arg: c_ulong) -> c_long {
-    to_ssize(ioctl::on_control(command, arg as u64))
+/// # Safety
+///
+/// For the VFS alone, as `file_operations::unlocked_ioctl`.
+unsafe extern "C" fn unlocked_ioctl(
+    file: *mut bindings::file,
+    command: c_uint,
+    argument: c_ulong,
+) -> c_long {
+    // SAFETY: `misc_open` has left the device there, and it is the one in a `ControlDevice`. That is
+    // part of the module's own value, and the file holds the module.
+    let pairs = unsafe {
+        let device = Opaque::cast_from((*file).private_data.cast::<bindings::miscdevice>());
+        &(*container_of!(device, ControlDevice, device)).pairs
+    };
+    to_ssize(ioctl::on_control(pairs, command, argument as u64))
 }
 
 /// The control device, registered.
@@ -26,6 +39,7 @@ extern "C" fn unlocked_ioctl(_file: *mut bindings::file, command: c_uint, arg: c
 /// `device` is registered.
 #[pin_data(PinnedDrop)]
 pub(crate) struct ControlDevice {
+    pairs: PairFileSystem,
     #[pin]
     device: Opaque<bindings::miscdevice>,
 }
@@ -36,6 +50,7 @@ unsafe impl Send for ControlDevice {}
 unsafe impl Sync for ControlDevice {}
 
 impl ControlDevice {
+    /// This must be part of the module's own value.
     pub(crate) fn register() -> impl PinInit<Self, Error> {
         let device = bindings::miscdevice {
             minor: bindings::MISC_DYNAMIC_MINOR as c_int,
@@ -45,6 +60,7 @@ impl ControlDevice {
             ..pin_init::zeroed()
         };
         try_pin_init!(Self {
+            pairs: PairFileSystem::mount()?,
             // SAFETY: The slot is valid for writes, and stays in place until it is deregistered.
             device <- Opaque::try_ffi_init(move |slot: *mut bindings::miscdevice| unsafe {
                 slot.write(device);

@@ -71,10 +71,8 @@ impl Call<'_> {
         // SAFETY: By the caller's promise.
         let (file, flags) = unsafe { ((*kiocb).ki_filp, (*kiocb).ki_flags as u32) };
         // SAFETY: The file stays open, and a `LocalFile` stays with this task.
-        Self {
-            file: unsafe { LocalFile::from_raw_file(file) },
-            flags,
-        }
+        let file = unsafe { LocalFile::from_raw_file(file) };
+        Self { file, flags }
     }
 
     /// Neither `O_NONBLOCK` nor `RWF_NOWAIT`.

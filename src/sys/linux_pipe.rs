@@ -102,10 +102,12 @@ impl LockedLinuxPipe<'_> {
 
     /// The buffer that is `index` from the front, if it is in use.
     fn buffer(&mut self, index: u32) -> Option<&mut glue::pipe_buffer> {
+        if index >= self.buffers_used() {
+            return None;
+        }
         let slot = self.state().tail.wrapping_add(index);
         // SAFETY: The pipe is valid, and a buffer in use belongs to whoever holds the lock.
-        (index < self.buffers_used())
-            .then(|| unsafe { &mut *glue::bsdpipe_linux_pipe_buffer(self.raw(), slot) })
+        Some(unsafe { &mut *glue::bsdpipe_linux_pipe_buffer(self.raw(), slot) })
     }
 
     /// Whether this is the pipe that `sendfile` keeps for the current task.

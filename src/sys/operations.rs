@@ -103,11 +103,8 @@ unsafe extern "C" fn read_iter(
     // SAFETY: For the call, the request is valid, and the iterator is a destination of ours alone.
     let (call, mut dest) = unsafe { (Call::from_raw(kiocb), Dest::from_raw(iter)) };
     // SAFETY: The file has our operations, and is open for the call.
-    to_ssize(
-        unsafe { ours(call.file.as_ptr()) }
-            .end
-            .read(call, &mut dest),
-    )
+    let end = unsafe { ours(call.file.as_ptr()) }.end;
+    to_ssize(end.read(call, &mut dest))
 }
 
 /// # Safety
@@ -120,11 +117,8 @@ unsafe extern "C" fn write_iter(
     // SAFETY: For the call, the request is valid, and the iterator is a source of ours alone.
     let (call, mut source) = unsafe { (Call::from_raw(kiocb), Source::from_raw(iter)) };
     // SAFETY: The file has our operations, and is open for the call.
-    to_ssize(
-        unsafe { ours(call.file.as_ptr()) }
-            .end
-            .write(call, &mut source),
-    )
+    let end = unsafe { ours(call.file.as_ptr()) }.end;
+    to_ssize(end.write(call, &mut source))
 }
 
 /// # Safety

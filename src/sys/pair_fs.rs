@@ -2,8 +2,9 @@
 
 //! The second way in: the hidden file system that gives each pair an inode.
 //!
-//! A mount holds the module, so this one exists only while there are pairs. That covers an `O_PATH`
-//! descriptor too, which holds a mount but has no operations of ours.
+//! It is mounted for as long as the module is loaded, so its type cannot hold the module as others
+//! do. Each of its dentries does instead. That covers an `O_PATH` descriptor too, which has no
+//! operations of ours.
 
 use super::{
     glue,
@@ -15,7 +16,7 @@ use crate::{end::End, node::Node};
 use core::ptr::{self, NonNull};
 use kernel::{
     bindings,
-    error::{from_err_ptr, to_result},
+    error::from_err_ptr,
     fs::File,
     prelude::*,
     sync::{aref::ARef, Arc},
@@ -23,7 +24,6 @@ use kernel::{
 
 static TYPE: Static<bindings::file_system_type> = Static::new(bindings::file_system_type {
     name: kernel::str::as_char_ptr_in_const_context(c"bsdpipe_pairs"),
-    owner: THIS_MODULE,
     init_fs_context: Some(init_fs_context),
     kill_sb: Some(bindings::kill_anon_super),
     ..pin_init::zeroed()
@@ -31,64 +31,66 @@ static TYPE: Static<bindings::file_system_type> = Static::new(bindings::file_sys
 
 static DENTRY_OPERATIONS: Static<bindings::dentry_operations> =
     Static::new(bindings::dentry_operations {
+        d_init: Some(d_init),
+        d_release: Some(d_release),
         d_dname: Some(d_dname),
         ..pin_init::zeroed()
     });
 
-// The mount, and the count of its pins. The kernel changes both under a lock of its own.
-static MOUNT: Static<*mut bindings::vfsmount> = Static::new(ptr::null_mut());
-static PINS: Static<c_int> = Static::new(0);
-
-/// Keeps the file system mounted, so that the next pair finds it there.
+/// The file system, mounted.
 ///
 /// # Invariants
 ///
-/// It owns one of the `PINS`, so `MOUNT` is valid and does not change.
-pub(crate) struct PairMount(());
+/// It owns the reference that `kern_mount` gave.
+pub(crate) struct PairFileSystem(*mut bindings::vfsmount);
 
-impl PairMount {
-    fn new() -> Result<Self> {
-        // SAFETY: All three are static, and the last two are used in no other way.
-        to_result(unsafe { bindings::simple_pin_fs(TYPE.get(), MOUNT.get(), PINS.get()) })?;
-        Ok(Self(()))
+// SAFETY: A mount belongs to no task.
+unsafe impl Send for PairFileSystem {}
+// SAFETY: The VFS does its own locking.
+unsafe impl Sync for PairFileSystem {}
+
+impl PairFileSystem {
+    pub(super) fn mount() -> Result<Self> {
+        // SAFETY: The type is static, and the mount is gone before the module is.
+        from_err_ptr(unsafe { bindings::kern_mount(TYPE.get()) }).map(Self)
     }
 
-    fn as_raw(&self) -> *mut bindings::vfsmount {
-        // SAFETY: By the invariant, nothing writes it.
-        unsafe { *MOUNT.get() }
+    pub(crate) fn new_inode(&self, node: Arc<Node>) -> Result<PairInode<'_>> {
+        let mode = bindings::S_IFIFO | 0o600;
+        // SAFETY: The superblock has those operations, and the result borrows its mount.
+        let inode = unsafe { Inode::new((*self.0).mnt_sb, ptr::null(), mode, Some(node)) }?;
+        Ok(PairInode { inode, mount: self })
     }
 }
 
-impl Drop for PairMount {
+impl Drop for PairFileSystem {
     fn drop(&mut self) {
-        // SAFETY: By the invariant, one pin is ours.
-        unsafe { bindings::simple_release_fs(MOUNT.get(), PINS.get()) };
+        // The task that let go of the last dentry, and so of the module, may still be on its way out
+        // of our code. Its reference to the mount goes after that, and must not be the last.
+        // SAFETY: By the invariant, the mount is valid. With a second reference, `may_umount` says
+        // whether anyone else has one.
+        unsafe {
+            bindings::mntget(self.0);
+            while bindings::may_umount(self.0) == 0 {
+                bindings::msleep(1);
+            }
+            bindings::mntput(self.0);
+        }
+        // SAFETY: By the invariant, this reference is ours.
+        unsafe { bindings::kern_unmount(self.0) };
     }
 }
 
 /// The inode of a pair that is being made.
-pub(crate) struct PairInode {
-    // Dropped before the mount.
+pub(crate) struct PairInode<'a> {
     inode: Inode,
-    mount: PairMount,
+    mount: &'a PairFileSystem,
 }
 
-impl PairInode {
-    pub(crate) fn new(node: Arc<Node>) -> Result<Self> {
-        let (mount, mode) = (PairMount::new()?, bindings::S_IFIFO | 0o600);
-        // SAFETY: The mount is valid, its superblock has those operations, and it is dropped last.
-        let inode = unsafe { Inode::new((*mount.as_raw()).mnt_sb, ptr::null(), mode, Some(node)) }?;
-        Ok(Self { inode, mount })
-    }
-
-    /// Another hold on the inode's mount, for a file to keep.
-    pub(crate) fn mount(&self) -> Result<PairMount> {
-        PairMount::new()
-    }
-
+impl PairInode<'_> {
     /// Makes an open file that is `end`, with `flags` that agree with its access.
     pub(crate) fn open(&self, end: KBox<End>, flags: u32) -> Result<ARef<File>> {
-        let (inode, mount, name) = (self.inode.clone(), self.mount.as_raw(), c"".as_char_ptr());
+        let (inode, mount, name) = (self.inode.clone(), self.mount.0, c"".as_char_ptr());
         // SAFETY: The inode belongs to the mount, both are valid, and the rest is static.
         let file = from_err_ptr(unsafe {
             bindings::alloc_file_pseudo(
@@ -126,6 +128,24 @@ unsafe extern "C" fn init_fs_context(context: *mut bindings::fs_context) -> c_in
     pseudo.ops = SUPER_OPERATIONS.get();
     pseudo.dops = DENTRY_OPERATIONS.get();
     0
+}
+
+/// # Safety
+///
+/// The caller must hold the module, as whoever makes a pair does.
+unsafe extern "C" fn d_init(_dentry: *mut bindings::dentry) -> c_int {
+    // SAFETY: By the caller's promise.
+    unsafe { bindings::__module_get(THIS_MODULE) };
+    0
+}
+
+/// # Safety
+///
+/// For the VFS alone, as `dentry_operations::d_release`.
+unsafe extern "C" fn d_release(_dentry: *mut bindings::dentry) {
+    // SAFETY: `d_init` took this reference. An unload that it allows waits for the caller, which
+    // still holds the mount.
+    unsafe { bindings::module_put(THIS_MODULE) };
 }
 
 /// Writes the name that `/proc` shows, at the end of `buffer`.

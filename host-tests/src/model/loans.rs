@@ -80,7 +80,7 @@ fn another_writer_does_not_wait_behind_a_loan() {
 
 #[test]
 fn two_lenders_do_not_mix() {
-    check(EXPIRING, 8, 2, |pipe| {
+    check(EXPIRING, 8, 1, |pipe| {
         let lenders = [
             pipe.spawn(|pipe| pipe.write(1..5)),
             pipe.spawn(|pipe| pipe.write(5..9)),

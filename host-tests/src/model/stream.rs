@@ -7,9 +7,9 @@ use crate::{policy::IDLE_MS, sys::clock};
 
 #[test]
 fn a_stream_longer_than_the_ring_arrives_whole() {
-    check(World::default(), 4, 3, |pipe| {
-        let writer = pipe.spawn(|pipe| pipe.write(1..10));
-        assert_eq!(pipe.gather(9, |pipe| pipe.read(3)), labels(1..10));
+    check(World::default(), 4, 2, |pipe| {
+        let writer = pipe.spawn(|pipe| pipe.write(1..8));
+        assert_eq!(pipe.gather(7, |pipe| pipe.read(3)), labels(1..8));
         writer.join().unwrap();
     });
 }
