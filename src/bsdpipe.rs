@@ -31,6 +31,9 @@ module! {
 }
 
 /// The three ways in. Dropping them is the whole of unloading.
+///
+/// Each can be opened as soon as it is registered, and a load that then fails cannot close it again.
+/// So the one that is open to every user comes last.
 #[pin_data]
 struct BsdPipe {
     #[pin]

@@ -4,7 +4,7 @@
 
 use crate::{
     node::{Access, Attachment, Node},
-    pipe::{Mode, Pipe, Role},
+    pipe::{Mode, Patience, Pipe, Role},
     sys::{
         clock, events,
         params::{self, Timestamps},
@@ -56,17 +56,18 @@ impl End {
     }
 
     pub(crate) fn read(&self, call: Call<'_>, dest: &mut Dest<'_>) -> Result<usize> {
-        let result = self.pipe().read(dest, call.may_wait());
+        let result = self.pipe().read(dest, call.patience());
         self.finish(call.file, Role::Reader, result)
     }
 
     pub(crate) fn write(&self, call: Call<'_>, source: &mut Source<'_>) -> Result<usize> {
-        let (wait, packets) = (call.may_wait(), call.file.flags() & flags::O_DIRECT != 0);
+        let (patience, packets) = (call.patience(), call.file.flags() & flags::O_DIRECT != 0);
+        let lend = patience == Patience::Blocking && !packets;
         let written = self.pipe().write(
             source,
             Mode {
-                wait,
-                lend: wait && !packets,
+                patience,
+                lend,
                 packets,
             },
         );
@@ -136,16 +137,8 @@ impl End {
         ready
     }
 
-    /// Turns `SIGIO` on, for descriptor `fd`, or off.
     pub(crate) fn set_sigio(&self, file: &LocalFile, fd: Option<i32>) -> Result {
-        let roles = self.attachment.access.roles();
-        let set = |fd| {
-            roles
-                .iter()
-                .try_for_each(|&role| self.pipe().sigio(role).set(file, fd))
-        };
-        // Turning it off cannot fail.
-        set(fd).or_else(|error| set(None).and(Err(error)))
+        self.attachment.set_sigio(file, fd)
     }
 
     pub(crate) fn show_fdinfo(&self, out: &SeqFile) {

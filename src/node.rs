@@ -12,7 +12,7 @@ use crate::{
     policy,
     sys::{new_mutex, Mutex, Sleep, Tend, Tended, WaitQueue, Word},
 };
-use kernel::{prelude::*, sync::Arc};
+use kernel::{fs::LocalFile, prelude::*, sync::Arc};
 
 /// The roles that an open file plays.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -140,6 +140,20 @@ impl Node {
 }
 
 impl Attachment {
+    /// Turns `SIGIO` on for `file`, as descriptor `fd`, or off.
+    pub(crate) fn set_sigio(&self, file: &LocalFile, fd: Option<i32>) -> Result {
+        // One flag in the file tells the last close to leave both lists, so they change together.
+        let _one_at_a_time = self.node.pipe.lock();
+        let roles = self.access.roles();
+        let set = |fd| {
+            roles
+                .iter()
+                .try_for_each(|&role| self.pipe.sigio(role).set(file, fd))
+        };
+        // Turning it off cannot fail.
+        set(fd).or_else(|error| set(None).and(Err(error)))
+    }
+
     /// Whether a file in the `partner` role has been open at any time since this one was.
     pub(crate) fn has_met(&self, partner: Role) -> bool {
         self.partners_missed != Some(self.node.opens(partner).acquire())

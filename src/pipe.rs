@@ -45,7 +45,7 @@ use self::{
 };
 use crate::{
     ring::{self, FIRST_POSITION, PIPE_BUF},
-    sys::{clock, full_barrier, new_mutex, Buffer, Hint, Mutex, Owner, Word},
+    sys::{clock, full_barrier, new_mutex, Buffer, Guard, Hint, Mutex, Owner, Word},
 };
 use core::{mem, ops::Deref};
 use kernel::{prelude::*, sync::Arc};
@@ -81,6 +81,8 @@ struct Consumer {
     ring: Mutex<Option<Arc<Buffer>>>,
     /// How much the last read asked for.
     read_size: Hint,
+    /// Set when a reader finds less than it wants.
+    ran_dry: Hint,
     /// Which task made the last large read.
     task: Hint,
     /// The position of the ring's first byte.
@@ -106,6 +108,8 @@ pub(crate) struct Pipe {
     capacity: Word,
     /// What it will hold at present: the capacity, or more once it has grown.
     limit: Word,
+    /// Someone has found the pipe full, so the next room is an edge for `epoll`.
+    was_full: Word,
     /// The size of the ring, for those who hold no lock.
     ring_size: Hint,
     /// The tick in which it was last read or written.
@@ -120,6 +124,28 @@ pub(crate) struct Pipe {
 pub(crate) enum Role {
     Reader,
     Writer,
+}
+
+/// What a call may wait for.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Patience {
+    /// Data or room.
+    Blocking,
+    /// Only another caller's copy: `O_NONBLOCK`.
+    NonBlocking,
+    /// Not even that, since a splice can make it last: `RWF_NOWAIT` and io_uring.
+    None,
+}
+
+impl Patience {
+    /// Takes the producer's lock, or the consumer's.
+    #[inline(always)]
+    fn lock<T>(self, mutex: &Mutex<T>) -> Result<Guard<'_, T>> {
+        match self {
+            Self::None => mutex.try_lock().ok_or(EAGAIN),
+            _ => mutex.lock_killable(),
+        }
+    }
 }
 
 impl Pipe {
@@ -137,6 +163,7 @@ impl Pipe {
                 ring <- new_mutex!(None, c"bsdpipe::consumer"),
                 tail: Alone(Word::new(FIRST_POSITION)),
                 read_size: Hint::new(0),
+                ran_dry: Hint::new(0),
                 task: Hint::new(0),
             }),
             readers <- Party::new(Role::Reader),
@@ -145,6 +172,7 @@ impl Pipe {
             packets <- Packets::new(),
             capacity: Word::new(size),
             limit: Word::new(size),
+            was_full: Word::new(0),
             ring_size: Hint::new(0),
             last_use: Hint::new(clock::tick()),
             owner,
@@ -219,14 +247,12 @@ impl Pipe {
         self.room_beside(queued + lent)
     }
 
-    /// Whether a write of [`PIPE_BUF`] bytes would fit.
+    /// Whether a write of [`PIPE_BUF`] bytes would fit. If not, pollers will hear when it does.
     pub(crate) fn is_writable(&self) -> bool {
         if self.room() >= PIPE_BUF {
             return true;
         }
-        // A poller is woken by the read that ends a spell of being full. Pairs with the barrier in
-        // `announce_room`: either that read sees the `head` that filled the pipe for us, or this
-        // second look sees that read.
+        self.was_full.set(1);
         full_barrier();
         self.room() >= PIPE_BUF
     }

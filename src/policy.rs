@@ -205,20 +205,31 @@ impl Waits {
 pub(crate) enum Growth {
     /// Too little has been drained to tell.
     Watch,
-    /// The reader is slow, or the ring is as large as it gets. Start watching anew.
+    /// A larger ring would not help, or is not allowed. Start watching anew.
     Stay,
     /// Grow to this size, and start watching anew.
     To(usize),
 }
 
-/// Decides on a full ring of `size`, from which the reader has `drained` bytes in `elapsed_ms`.
+/// How a ring has been read since the pipe began to watch it.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Draining {
+    pub(crate) bytes: usize,
+    pub(crate) elapsed_ms: usize,
+    /// The reader has found less than it wanted.
+    pub(crate) ran_dry: bool,
+}
+
+/// Decides on a ring of `size` that the writer has found full.
 ///
-/// A larger ring means fewer waits, which only matters if they are frequent: here, if the ring
-/// turns over twice in a tenth of a second.
-pub(crate) fn growth(size: usize, drained: usize, elapsed_ms: usize, max_size: usize) -> Growth {
-    if drained < 2 * size {
+/// A larger ring helps only if both sides are kept waiting: a reader that always has enough is the
+/// limit at any size. And it matters only if the waits are frequent: here, if the ring turns over
+/// twice in a tenth of a second.
+pub(crate) fn growth(size: usize, draining: Draining, max_size: usize) -> Growth {
+    let helps = draining.ran_dry && draining.elapsed_ms <= 100;
+    if draining.bytes < 2 * size {
         Growth::Watch
-    } else if elapsed_ms <= 100 && 2 * size <= max_size.min(MAX_GROWTH) {
+    } else if helps && 2 * size <= max_size.min(MAX_GROWTH) {
         Growth::To(2 * size)
     } else {
         Growth::Stay

@@ -7,7 +7,7 @@
 
 use crate::{
     end::End,
-    pipe::{Mode, Role, Take},
+    pipe::{Mode, Patience, Role, Take},
     sys::{self, task, FileExt, LinuxPipe, LockedLinuxPipe, OtherFile, Source},
 };
 use kernel::{fs::LocalFile, prelude::*};
@@ -151,7 +151,7 @@ impl Ours<'_> {
             .write(
                 source,
                 Mode {
-                    wait: false,
+                    patience: Patience::NonBlocking,
                     lend,
                     packets: false,
                 },

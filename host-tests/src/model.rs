@@ -8,7 +8,7 @@ mod stream;
 mod waking;
 
 use crate::{
-    pipe::{Mode, Pipe, Role, Take},
+    pipe::{Mode, Patience, Pipe, Role, Take},
     prelude::*,
     sys::{Dest, Label, Memory, Sleep, Source, World, BLOCK, WORLD},
 };
@@ -64,7 +64,7 @@ impl Handle {
 
     fn write(&self, labels: Range<Label>) {
         let mode = Mode {
-            wait: true,
+            patience: Patience::Blocking,
             lend: true,
             packets: false,
         };
@@ -73,7 +73,7 @@ impl Handle {
 
     fn read(&self, blocks: usize) -> Vec<Label> {
         let buffer = Memory::zeroed(blocks * BLOCK);
-        let count = self.0.read(&mut Dest::new(&buffer), true).unwrap();
+        let count = self.0.read(&mut Dest::new(&buffer), Patience::Blocking).unwrap();
         buffer.part(0..count).labels()
     }
 

@@ -166,20 +166,20 @@ impl OpenLoan<'_> {
 }
 
 impl Pipe {
-    /// Pins `len` bytes with `pin`, if the pipe's owner may.
+    /// Pins pages of `footprint` bytes with `pin`, if the pipe's owner may.
     pub(super) fn pin<P>(
         &self,
-        len: usize,
+        footprint: usize,
         pin: impl FnOnce() -> Result<P>,
     ) -> Result<Arc<Pinned<P>>> {
         let mut charge = Charge::new(&self.owner, Resource::Pinned);
-        charge.raise(len, Claim::Optional)?;
+        charge.raise(footprint, Claim::Optional)?;
         Ok(Arc::new(
             Pinned {
                 pages: pin()?,
                 _charge: charge,
             },
-            GFP_KERNEL_ACCOUNT,
+            GFP_KERNEL,
         )?)
     }
 
@@ -257,7 +257,10 @@ impl Pipe {
         let lending = &self.lending;
         let expected = lending.left().min(read.dest.len());
         let landing = policy::sharing_pays(expected, self.writers.is_elsewhere(), task::is_alone())
-            .then(|| self.pin(expected, || read.dest.pin(expected)).ok())
+            .then(|| {
+                self.pin(read.dest.footprint(expected), || read.dest.pin(expected))
+                    .ok()
+            })
             .flatten();
 
         let mut guard = lending.loan.lock();

@@ -88,16 +88,15 @@ impl Packets {
         }
     }
 
-    /// Forgets the packets that end at or before `position`. Says whether there were any.
-    pub(super) fn pop_through(&self, position: usize) -> bool {
+    /// Forgets the packets that end at or before `position`.
+    pub(super) fn pop_through(&self, position: usize) {
         if self.count.get() == 0 {
-            return false;
+            return;
         }
         let mut guard = self.list.lock();
         let List { packets, first } = &mut *guard;
         let is_past = |packet: &&Packet| !ring::precedes(position, packet.end);
-        let popped = packets.iter().skip(*first).take_while(is_past).count();
-        *first += popped;
+        *first += packets.iter().skip(*first).take_while(is_past).count();
         let count = packets.len() - *first;
         if *first >= count {
             packets.copy_within(*first.., 0);
@@ -105,7 +104,6 @@ impl Packets {
             *first = 0;
         }
         self.count.set(count);
-        popped != 0
     }
 
     /// Frees the list of a pipe that is empty.

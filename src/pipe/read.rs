@@ -2,7 +2,7 @@
 
 //! The read path.
 
-use super::{packets::Boundary, wait::Waiter, Pipe, Role, Window};
+use super::{packets::Boundary, wait::Waiter, Patience, Pipe, Role, Window};
 use crate::{
     ring::{self, PIPE_BUF},
     sys::{task, Buffer, Dest},
@@ -24,13 +24,12 @@ pub(super) struct Read<'a, 'data> {
     pub(super) dest: &'a mut Dest<'data>,
     /// The bytes that the caller has been given.
     pub(super) done: usize,
-    /// The room that this has made; all of it, if the end of a packet may have.
-    freed: usize,
+    patience: Patience,
 }
 
 impl Pipe {
-    /// Reads what is there into `dest`, first waiting for something if `wait` is set.
-    pub(crate) fn read(&self, dest: &mut Dest<'_>, wait: bool) -> Result<usize> {
+    /// Reads what is there into `dest`, first waiting for something if it may.
+    pub(crate) fn read(&self, dest: &mut Dest<'_>, patience: Patience) -> Result<usize> {
         if dest.is_empty() {
             return Ok(0);
         }
@@ -45,15 +44,15 @@ impl Pipe {
             pipe: self,
             dest,
             done: 0,
-            freed: 0,
+            patience,
         };
         loop {
-            if !waiter.until_data(wait)? {
+            if !waiter.until_data(patience == Patience::Blocking)? {
                 return Ok(0);
             }
             let result = read.drain();
             if read.done != 0 {
-                self.announce_room(read.freed.max(read.done));
+                self.announce_room();
                 return Ok(read.done);
             }
             // Without an error, another reader was quicker.
@@ -85,10 +84,10 @@ impl Pipe {
         let used = data.take(drain(data)?);
         let len = used.len();
         if take == Take::Remove {
-            let ended_packets = self.packets.pop_through(used.end());
+            self.packets.pop_through(used.end());
             self.consumer.tail.release(used.end());
             drop(ring);
-            self.announce_room(if ended_packets { usize::MAX } else { len });
+            self.announce_room();
         }
         Ok(Some(len))
     }
@@ -106,7 +105,7 @@ impl Read<'_, '_> {
     /// Takes all that is there, as one piece of the stream.
     fn drain(&mut self) -> Result {
         let pipe = self.pipe;
-        let ring = pipe.consumer.ring.lock_killable()?;
+        let ring = self.patience.lock(&pipe.consumer.ring)?;
         while !self.dest.is_empty() {
             if let Some(queued) = pipe.queued_in(ring.as_deref()) {
                 let stream = match pipe.packets.boundary(queued.start()) {
@@ -119,8 +118,12 @@ impl Read<'_, '_> {
                 pipe.borrow(self)?;
             } else if self.done != 0 && pipe.producer.copying.acquire() != 0 {
                 // Linux shows a write that fits all at once, and `dd count=` relies on that.
+                if self.patience == Patience::None {
+                    break;
+                }
                 pipe.wait_for_piece()?;
             } else if !pipe.has_data() {
+                pipe.consumer.ran_dry.set(1);
                 break;
             }
         }
@@ -156,7 +159,6 @@ impl Read<'_, '_> {
         packets.dropped.add(packet.len() - wanted.len());
         self.pipe.consumer.tail.release(packet.end());
         self.done += wanted.len();
-        self.freed = usize::MAX;
         Ok(())
     }
 }

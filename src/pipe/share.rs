@@ -79,7 +79,8 @@ impl Sharing {
             len,
             claimed: Word::new(0),
         };
-        let job = Arc::new(job, GFP_KERNEL_ACCOUNT)?;
+        // The caller holds the loan's lock, and can do without help.
+        let job = Arc::new(job, GFP_NOWAIT)?;
         self.offer(Some(job.clone()));
         announce();
         job.work();

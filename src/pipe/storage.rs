@@ -6,14 +6,14 @@
 //! what it will hold at present, and rises above the capacity under a sustained stream. The ring's
 //! own size starts at nothing, and follows the contents up to the limit.
 
-use super::Pipe;
+use super::{Patience, Pipe};
 use crate::{
     account::{Charge, Claim},
-    policy::{self, Growth},
+    policy::{self, Draining, Growth},
     ring::{self, FIRST_POSITION},
     sys::{clock, params, task, Buffer, Dest, Resource, Source, Usage},
 };
-use core::ops::Range;
+use core::ops::{Range, RangeInclusive};
 use kernel::{prelude::*, sync::Arc};
 
 /// A run of positions in a ring.
@@ -161,21 +161,21 @@ impl Pipe {
         fits(storage.known_tail).then(|| Window::new(ring, head, len))
     }
 
-    /// Finds room for `most` bytes at `head`, or for as many as fit if that is `least` or more.
+    /// Finds room at `head` for as many bytes as fit of those `wanted`, and a ring to match.
     pub(super) fn reserve<'a>(
         &self,
         storage: &'a mut Storage,
-        least: usize,
-        most: usize,
+        wanted: RangeInclusive<usize>,
+        patience: Patience,
     ) -> Result<Option<Window<'a>>> {
         let head = self.producer.head.get();
         let queued = ring::distance(self.consumer.tail.acquire(), head);
-        let len = self.room_beside(queued).min(most);
-        if len < least {
+        let len = self.room_beside(queued).min(*wanted.end());
+        if len < *wanted.start() {
             return Ok(None);
         }
         if storage.ring_size() < queued + len {
-            self.replace_ring(storage, ring::size_for(queued + len))?;
+            self.replace_ring(storage, ring::size_for(queued + len), patience)?;
         }
         Ok(storage
             .ring
@@ -184,26 +184,29 @@ impl Pipe {
     }
 
     /// Raises the limit, if `len` bytes do not fit and the policy says so.
-    pub(super) fn grow_for(&self, storage: &mut Storage, len: usize) {
+    pub(super) fn grow_for(&self, storage: &mut Storage, len: usize, patience: Patience) {
         if self.room() >= len {
             return;
         }
         let (tail, now, limit) = (self.consumer.tail.get(), clock::tick(), self.limit.get());
-        let drained = ring::distance(storage.watched_from.0, tail);
-        let elapsed_ms = clock::ms_in(clock::ticks_since(storage.watched_from.1));
+        let draining = Draining {
+            bytes: ring::distance(storage.watched_from.0, tail),
+            elapsed_ms: clock::ms_in(clock::ticks_since(storage.watched_from.1)),
+            ran_dry: self.consumer.ran_dry.get() != 0,
+        };
         let max_size = if storage.is_sized {
             0
         } else {
             params::max_size()
         };
-        match policy::growth(limit, drained, elapsed_ms, max_size) {
+        match policy::growth(limit, draining, max_size) {
             Growth::Watch => return,
             Growth::Stay => {}
             Growth::To(size) => {
                 // The ring comes first, so that no write fails for memory that it did not need.
                 let charged = storage.charge.raise(size, Claim::Optional);
                 if charged
-                    .and_then(|()| self.replace_ring(storage, size))
+                    .and_then(|()| self.replace_ring(storage, size, patience))
                     .is_ok()
                 {
                     self.limit.set(size);
@@ -213,13 +216,14 @@ impl Pipe {
             }
         }
         storage.watched_from = (tail, now);
+        self.consumer.ran_dry.set(0);
     }
 
     /// Moves the contents to a new ring of `size`, which must hold them. No loan is open.
     #[cold]
-    fn replace_ring(&self, storage: &mut Storage, size: usize) -> Result {
+    fn replace_ring(&self, storage: &mut Storage, size: usize, patience: Patience) -> Result {
         let new = Arc::new(Buffer::new(size)?, GFP_KERNEL_ACCOUNT)?;
-        let mut ring = self.consumer.ring.lock_killable()?;
+        let mut ring = patience.lock(&self.consumer.ring)?;
         if let Some(queued) = self.queued_in(ring.as_deref()) {
             queued.as_source(|source| Window::new(&new, queued.start, queued.len).fill(source));
         }
@@ -242,7 +246,7 @@ impl Pipe {
             return Err(EINVAL);
         }
         let capacity = ring::size_for(bytes);
-        let mut storage = self.lock_producer()?;
+        let mut storage = self.lock_producer(Patience::Blocking)?;
         let (old, queued) = (self.capacity.get(), self.contents().0);
         if capacity > old.max(params::max_size()) && !task::may_exceed_limits() {
             return Err(EPERM);
@@ -253,7 +257,7 @@ impl Pipe {
         }
         let largest_ring = ring::size_for(queued.max(capacity));
         if storage.ring_size() > largest_ring {
-            self.replace_ring(&mut storage, largest_ring)?;
+            self.replace_ring(&mut storage, largest_ring, Patience::Blocking)?;
         }
         storage.charge.raise(capacity, Claim::Asked)?;
         storage.is_sized = true;

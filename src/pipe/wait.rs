@@ -159,6 +159,7 @@ impl<'a> Waiter<'a> {
     pub(super) fn until_data(&mut self, wait: bool) -> Result<bool> {
         let pipe = self.pipe;
         while !pipe.has_data() {
+            pipe.consumer.ran_dry.set(1);
             if !pipe.has(Role::Writer) {
                 // The last writer may have written between those two looks.
                 return Ok(pipe.has_data());
@@ -197,7 +198,7 @@ impl Drop for Waiter<'_> {
     fn drop(&mut self) {
         match self.role {
             Role::Reader if self.waited => self.pipe.pass_on_data(),
-            Role::Writer if self.waited => self.pipe.pass_on_room_to_sleepers(),
+            Role::Writer if self.waited => self.pipe.pass_on_room(),
             _ => {}
         }
     }
@@ -280,6 +281,16 @@ impl Pipe {
             self.wake_reader();
         }
         self.readers.sigio.send();
+        if self.writers.queue.has_waiters() && self.room() < PIPE_BUF {
+            self.announce_full();
+        }
+    }
+
+    /// Owes the writers an edge: now, if the pipe has room after all, or else when it has.
+    #[cold]
+    pub(super) fn announce_full(&self) {
+        self.was_full.set(1);
+        self.pass_on_room();
     }
 
     #[inline(never)]
@@ -299,12 +310,13 @@ impl Pipe {
         }
     }
 
-    /// Tells the writers of a read that made room for `freed` bytes.
-    pub(super) fn announce_room(&self, freed: usize) {
+    /// Tells the writers of a read.
+    #[inline(always)]
+    pub(super) fn announce_room(&self) {
         full_barrier();
-        if self.writers.queue.has_waiters() {
+        if self.room_is_awaited() {
             self.readers.note_cpu();
-            self.wake_writer(freed);
+            self.wake_writer();
         }
         self.writers.sigio.send();
     }
@@ -312,16 +324,14 @@ impl Pipe {
     /// Tells the writers of room that no read made.
     pub(super) fn pass_on_room(&self) {
         full_barrier();
-        if self.writers.queue.has_waiters() {
-            self.wake_writer(usize::MAX);
+        if self.room_is_awaited() {
+            self.wake_writer();
         }
     }
 
-    fn pass_on_room_to_sleepers(&self) {
-        full_barrier();
-        if self.writers.asleep.get() != 0 {
-            self.wake_writer(0);
-        }
+    fn room_is_awaited(&self) -> bool {
+        self.was_full.get() != 0
+            || self.writers.asleep.get() != 0 && self.writers.queue.has_waiters()
     }
 
     #[inline(never)]
@@ -333,16 +343,14 @@ impl Pipe {
     }
 
     #[inline(never)]
-    fn wake_writer(&self, freed: usize) {
+    fn wake_writer(&self) {
         let (writers, room) = (&self.writers, self.room());
-        let has_sleeper = writers.asleep.get() != 0;
         if room >= PIPE_BUF {
-            // For `epoll`, only the end of being full is an edge.
-            if has_sleeper || room.saturating_sub(freed) < PIPE_BUF {
-                writers.note_wake_up();
-                writers.queue.hand_over();
-            }
-        } else if room != 0 && has_sleeper {
+            // Before the wake-up: a poller that then finds the pipe full sets it again.
+            self.was_full.set(0);
+            writers.note_wake_up();
+            writers.queue.hand_over();
+        } else if room != 0 && writers.asleep.get() != 0 {
             // This may be all that the writer lacks, and the reader may stop here. But most go on,
             // and then a wake-up for each small read would be a context switch for each.
             writers.queue.wake_one_soon();

@@ -2,7 +2,7 @@
 
 //! The write path, from top to bottom.
 
-use super::{storage::Storage, wait::Waiter, Pipe, Role, Window};
+use super::{storage::Storage, wait::Waiter, Patience, Pipe, Role, Window};
 use crate::{
     policy::{self, Direct, Prospect, PIECE},
     ring::{self, PIPE_BUF},
@@ -13,8 +13,7 @@ use kernel::prelude::*;
 /// What a write may do.
 #[derive(Clone, Copy)]
 pub(crate) struct Mode {
-    /// Wait for room.
-    pub(crate) wait: bool,
+    pub(crate) patience: Patience,
     /// Lend its pages, and wait a bounded time for the reader to take them.
     pub(crate) lend: bool,
     /// Queue packets, not a stream.
@@ -57,7 +56,7 @@ impl Pipe {
     pub(crate) fn write(&self, source: &mut Source<'_>, mode: Mode) -> Written {
         let lend = mode.lend && policy::may_lend(source.len(), params::mindirect());
         if !lend && !mode.packets && (1..=PIPE_BUF).contains(&source.len()) {
-            if let Some(written) = self.write_small(source) {
+            if let Some(written) = self.write_small(source, mode.patience) {
                 return written;
             }
         }
@@ -79,8 +78,8 @@ impl Pipe {
     /// The common case, for which the calls and tests of [`Write`] would cost more than the copy:
     /// an atomic write that fits in the ring as it stands. Gives `None` for any other.
     #[inline(always)]
-    fn write_small(&self, source: &mut Source<'_>) -> Option<Written> {
-        let (mut storage, count) = (self.begin_write().ok()?, source.len());
+    fn write_small(&self, source: &mut Source<'_>, patience: Patience) -> Option<Written> {
+        let (mut storage, count) = (self.begin_write(patience).ok()?, source.len());
         let free = self.ready_room(&mut storage, count)?;
         if free.fill(source) < count {
             return Some(Written {
@@ -103,9 +102,10 @@ impl Pipe {
         max: usize,
         fill: impl FnOnce(Window<'_>) -> Result<usize>,
     ) -> Result<Option<usize>> {
-        let mut storage = self.begin_write()?;
-        self.grow_for(&mut storage, max);
-        let Some(free) = self.reserve(&mut storage, 1, max)? else {
+        let patience = Patience::NonBlocking;
+        let mut storage = self.begin_write(patience)?;
+        self.grow_for(&mut storage, max, patience);
+        let Some(free) = self.reserve(&mut storage, 1..=max, patience)? else {
             return Ok(None);
         };
         let len = fill(free)?.min(free.len());
@@ -119,8 +119,8 @@ impl Pipe {
 
     /// Takes the writers' turn, and with it the right to move `head`.
     #[inline(always)]
-    pub(super) fn lock_producer(&self) -> Result<Guard<'_, Storage>> {
-        let storage = self.producer.storage.lock_killable()?;
+    pub(super) fn lock_producer(&self, patience: Patience) -> Result<Guard<'_, Storage>> {
+        let storage = patience.lock(&self.producer.storage)?;
         // Another writer's loan goes into the ring first, so that nobody waits behind a loan.
         if self.lending.left() != 0 {
             self.recall();
@@ -129,8 +129,8 @@ impl Pipe {
     }
 
     #[inline(always)]
-    fn begin_write(&self) -> Result<Guard<'_, Storage>> {
-        let storage = self.lock_producer()?;
+    fn begin_write(&self, patience: Patience) -> Result<Guard<'_, Storage>> {
+        let storage = self.lock_producer(patience)?;
         if !self.has(Role::Reader) {
             return Err(EPIPE);
         }
@@ -149,7 +149,9 @@ impl Write<'_, '_> {
             if self.enqueue()? {
                 continue;
             }
-            if !self.mode.wait {
+            if self.mode.patience != Patience::Blocking {
+                // A short count means full, even if a reader has been making room all along.
+                self.pipe.announce_full();
                 return Err(EAGAIN);
             }
             waiter.until_room(self.source.len().min(PIPE_BUF))?;
@@ -180,25 +182,23 @@ impl Write<'_, '_> {
     /// Lends the next part of the source. Says whether the pipe took all of that part.
     #[inline(never)]
     fn lend(&mut self) -> Result<bool> {
-        let pipe = self.pipe;
-        let (len, start_ns) = (
-            self.source.len().min(policy::LOAN_WINDOW),
-            clock::nanoseconds(),
-        );
-        let Ok(pages) = pipe.pin(len, || self.source.pin(len)) else {
-            // The copy will find the bad address, if that is what it was.
-            self.mode.lend = false;
-            return Ok(false);
-        };
+        let (pipe, patience, start_ns) = (self.pipe, self.mode.patience, clock::nanoseconds());
+        let len = self.source.len().min(policy::LOAN_WINDOW);
 
-        let mut storage = pipe.begin_write()?;
-        // With room for the start of the loan, a recall cannot split an atomic write.
+        // Every wait for another task comes before the pin. And with room for the start of the loan,
+        // a recall cannot split an atomic write.
+        let mut storage = pipe.begin_write(patience)?;
         if pipe
-            .reserve(&mut storage, len.min(PIPE_BUF), len)?
+            .reserve(&mut storage, len.min(PIPE_BUF)..=len, patience)?
             .is_none()
         {
             return Ok(false);
         }
+        let Ok(pages) = pipe.pin(self.source.footprint(len), || self.source.pin(len)) else {
+            // The copy will find the bad address, if that is what it was.
+            self.mode.lend = false;
+            return Ok(false);
+        };
         let Some(loan) = pipe.open_loan(&storage, pages) else {
             return Ok(false);
         };
@@ -226,11 +226,11 @@ impl Write<'_, '_> {
             1
         };
 
-        let mut storage = pipe.begin_write()?;
+        let mut storage = pipe.begin_write(self.mode.patience)?;
         if !self.has_lent {
-            pipe.grow_for(&mut storage, most);
+            pipe.grow_for(&mut storage, most, self.mode.patience);
         }
-        let Some(free) = pipe.reserve(&mut storage, least, most)? else {
+        let Some(free) = pipe.reserve(&mut storage, least..=most, self.mode.patience)? else {
             return Ok(false);
         };
         let before = self.done;

@@ -87,7 +87,8 @@ impl Drop for Entries {
 ///
 /// # Invariants
 ///
-/// `cdev` has been added. It holds the module while it is being opened, and so `Self` too.
+/// `cdev` has been added. It holds the module while it is being opened, and so, once the module has
+/// loaded, `Self` too.
 #[pin_data(PinnedDrop)]
 pub(crate) struct Devices {
     nodes: KVec<Arc<Node>>,

@@ -188,6 +188,8 @@ unsafe extern "C" fn fill_super(
         (*sb).s_blocksize = PAGE_SIZE;
         (*sb).s_blocksize_bits = PAGE_SHIFT as u8;
         (*sb).s_time_gran = 1;
+        // `sendfile` holds its source to this limit too.
+        (*sb).s_maxbytes = bindings::loff_t::MAX;
         // Names that were looked up in vain, or removed, are not worth keeping.
         (*sb).s_d_flags = bindings::dentry_flags_DCACHE_DONTCACHE;
     }

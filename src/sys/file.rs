@@ -3,6 +3,7 @@
 //! More about an open file than the `kernel` crate tells.
 
 use super::{clock::Time, glue};
+use crate::pipe::Patience;
 use kernel::{
     bindings,
     fs::{file::flags, LocalFile},
@@ -75,9 +76,14 @@ impl Call<'_> {
         Self { file, flags }
     }
 
-    /// Neither `O_NONBLOCK` nor `RWF_NOWAIT`.
-    pub(crate) fn may_wait(self) -> bool {
-        self.file.is_blocking() && self.flags & glue::BSDPIPE_IOCB_NOWAIT == 0
+    pub(crate) fn patience(self) -> Patience {
+        if self.flags & glue::BSDPIPE_IOCB_NOWAIT != 0 {
+            Patience::None
+        } else if self.file.is_blocking() {
+            Patience::Blocking
+        } else {
+            Patience::NonBlocking
+        }
     }
 
     /// Not `RWF_NOSIGNAL`.

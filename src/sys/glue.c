@@ -175,6 +175,11 @@ struct bsdpipe_linux_pipe_state bsdpipe_linux_pipe_state(struct pipe_inode_info 
 	};
 }
 
+bool bsdpipe_linux_pipe_has_watch_queue(struct pipe_inode_info *pipe)
+{
+	return pipe_has_watch_queue(pipe);
+}
+
 struct pipe_buffer *bsdpipe_linux_pipe_buffer(struct pipe_inode_info *pipe, unsigned int slot)
 {
 	return pipe_buf(pipe, slot);

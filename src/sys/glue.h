@@ -85,6 +85,7 @@ struct bsdpipe_linux_pipe_state {
 };
 
 struct bsdpipe_linux_pipe_state bsdpipe_linux_pipe_state(struct pipe_inode_info *pipe);
+bool bsdpipe_linux_pipe_has_watch_queue(struct pipe_inode_info *pipe);
 struct pipe_buffer *bsdpipe_linux_pipe_buffer(struct pipe_inode_info *pipe, unsigned int slot);
 int bsdpipe_linux_pipe_confirm(struct pipe_inode_info *pipe, struct pipe_buffer *buffer);
 void bsdpipe_linux_pipe_pop(struct pipe_inode_info *pipe);

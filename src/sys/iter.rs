@@ -7,7 +7,7 @@
 
 use super::{from_ssize, glue, LandingPages, LentPages};
 use core::{marker::PhantomData, ptr};
-use kernel::{bindings, prelude::*, types::ScopeGuard};
+use kernel::{bindings, page::PAGE_SIZE, prelude::*, types::ScopeGuard};
 
 const SOURCE: bool = bindings::ITER_SOURCE != 0;
 const DEST: bool = bindings::ITER_DEST != 0;
@@ -114,6 +114,17 @@ impl<const IS_SOURCE: bool> Iter<'_, IS_SOURCE> {
     pub(crate) fn advance(&mut self, len: usize) {
         // SAFETY: `raw` is valid by the invariant.
         unsafe { bindings::iov_iter_advance(self.raw, len) };
+    }
+
+    /// The size of the whole pages that the next `len` bytes touch.
+    pub(crate) fn footprint(&self, len: usize) -> usize {
+        let mut raw = self.duplicate();
+        // SAFETY: `raw` is a valid iterator, and stays one with a smaller count.
+        let pages = unsafe {
+            raw.__bindgen_anon_1.__bindgen_anon_1.as_mut().count = len.min(self.len());
+            bindings::iov_iter_npages(&raw, c_int::MAX)
+        };
+        pages as usize * PAGE_SIZE
     }
 
     pub(super) fn is_users(&self) -> bool {

@@ -45,8 +45,12 @@ impl LinuxPipe {
                 (*file.as_ptr()).private_data,
             )
         };
+        if pipe.is_null() || pipe != private.cast() {
+            return None;
+        }
+        // The kernel fills a notification pipe without its mutex, so nothing may splice one.
         // SAFETY: A file that points to its inode's pipe keeps that pipe alive.
-        (!pipe.is_null() && pipe == private.cast()).then(|| unsafe { Self::from_raw(pipe) })
+        unsafe { (!glue::bsdpipe_linux_pipe_has_watch_queue(pipe)).then(|| Self::from_raw(pipe)) }
     }
 
     pub(crate) fn lock(&self) -> LockedLinuxPipe<'_> {

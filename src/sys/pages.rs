@@ -73,13 +73,14 @@ impl Pages {
             if set.spans.len() > MAX_SPANS {
                 return Err(E2BIG);
             }
-            // First, so that nothing can fail between pinning a page and recording it.
-            set.spans
-                .reserve(BATCH, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?;
             let (mut list, mut skip, left) = (batch.as_mut_ptr(), 0, len - set.len);
-            // SAFETY: `cursor` is a valid iterator, and `list` has room for `BATCH` pages.
+            // First, so that nothing can fail between pinning a page and recording it. The user's
+            // bound on pins bounds this memory too.
+            let most = BATCH.min(left.div_ceil(PAGE_SIZE) + 1);
+            set.spans.reserve(most, GFP_KERNEL | __GFP_NOWARN)?;
+            // SAFETY: `cursor` is a valid iterator, and `list` has room for `most` pages.
             let got = from_ssize(unsafe {
-                let most = BATCH as c_uint;
+                let most = most as c_uint;
                 bindings::iov_iter_extract_pages(&mut cursor, &mut list, left, most, 0, &mut skip)
             })?;
             let end = set.len + got;

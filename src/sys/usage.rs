@@ -65,12 +65,13 @@ impl Owner {
                     usage: user.usage.clone(),
                 });
             }
-            let usage = Usage(Arc::new([Word::new(0), Word::new(0)], GFP_KERNEL_ACCOUNT)?);
+            // Not charged to a cgroup, which could throttle this task while it holds up all others.
+            let usage = Usage(Arc::new([Word::new(0), Word::new(0)], GFP_KERNEL)?);
             let user = User {
                 usage: usage.clone(),
                 owners: 1,
             };
-            users.try_create_and_insert(uid, user, GFP_KERNEL_ACCOUNT)?;
+            users.try_create_and_insert(uid, user, GFP_KERNEL)?;
             Ok(Self { uid, usage })
         })
     }

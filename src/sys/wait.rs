@@ -228,7 +228,8 @@ impl Sigio {
 
     /// Adds `file`, as descriptor `fd`, or removes it.
     ///
-    /// This is for the file's own `fasync` operation, which the last close calls to remove it.
+    /// This is for the file's own `fasync` operation, which the last close calls to remove it. A file
+    /// that is in two lists must not be changed by two tasks at once.
     pub(crate) fn set(&self, file: &LocalFile, fd: Option<i32>) -> Result {
         let (on, fd) = (fd.is_some().into(), fd.unwrap_or(-1));
         // SAFETY: The file is valid, and so is the list, by the invariant.

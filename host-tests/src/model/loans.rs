@@ -108,7 +108,7 @@ fn a_close_ends_a_loan() {
         let writer = pipe.spawn(|pipe| {
             pipe.write_as(
                 Mode {
-                    wait: true,
+                    patience: Patience::Blocking,
                     lend: true,
                     packets: false,
                 },

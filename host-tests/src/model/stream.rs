@@ -86,7 +86,7 @@ fn packets_keep_their_bounds() {
     check(World::default(), 4, 3, |pipe| {
         let writer = pipe.spawn(|pipe| {
             let mode = Mode {
-                wait: true,
+                patience: Patience::Blocking,
                 lend: false,
                 packets: true,
             };

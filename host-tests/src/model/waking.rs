@@ -47,7 +47,7 @@ fn a_close_wakes_a_writer() {
     check(World::default(), 4, 3, |pipe| {
         pipe.write(1..5);
         let mode = Mode {
-            wait: true,
+            patience: Patience::Blocking,
             lend: false,
             packets: false,
         };
@@ -85,5 +85,33 @@ fn a_poller_hears_of_room_that_another_writer_had_taken() {
         pipe.poll(Role::Writer);
         writer.join().unwrap();
         reader.join().unwrap();
+    });
+}
+
+#[test]
+fn a_poller_hears_of_room_that_two_readers_make() {
+    check(World::default(), 8, 2, |pipe| {
+        pipe.write(1..9);
+        let readers = [(); 2].map(|()| pipe.spawn(|pipe| pipe.read(4)));
+        pipe.poll(Role::Writer);
+        for reader in readers {
+            reader.join().unwrap();
+        }
+    });
+}
+
+#[test]
+fn a_short_write_is_followed_by_an_edge() {
+    check(World::default(), 16, 3, |pipe| {
+        pipe.write(1..9);
+        let mode = Mode { patience: Patience::NonBlocking, lend: false, packets: false };
+        // An edge-triggered poller is on the queue all along, and looks only when it is woken.
+        let mut reader = None;
+        let write_all = || {
+            reader = Some(pipe.spawn(|pipe| pipe.gather(12, |pipe| pipe.read(8))));
+            pipe.write_as(mode, 9..25) == Ok(16)
+        };
+        pipe.0.queue(Role::Writer).sleep(Sleep::Interruptibly, write_all).unwrap();
+        reader.unwrap().join().unwrap();
     });
 }

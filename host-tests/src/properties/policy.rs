@@ -131,14 +131,15 @@ proptest! {
         order in 12..=31u32,
         drained in length(),
         elapsed_ms in length(),
+        ran_dry: bool,
         max_size in length(),
     ) {
         let size = 1 << order;
-        if let Growth::To(larger) = growth(size, drained, elapsed_ms, max_size) {
-            prop_assert!(larger.is_power_of_two() && larger > size);
+        if let Growth::To(larger) = growth(size, Draining { bytes: drained, elapsed_ms, ran_dry }, max_size) {
+            prop_assert!(larger.is_power_of_two() && larger > size && ran_dry);
             prop_assert!(larger <= max_size.min(MAX_GROWTH) && drained > size && elapsed_ms < 1000);
         }
-        let fast = growth(size, 2 * size, 0, usize::MAX);
+        let fast = growth(size, Draining { bytes: 2 * size, elapsed_ms: 0, ran_dry: true }, usize::MAX);
         prop_assert_eq!(matches!(fast, Growth::To(_)), size < MAX_GROWTH);
     }
 }

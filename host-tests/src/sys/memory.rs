@@ -104,6 +104,10 @@ impl Iter<'_> {
         copied
     }
 
+    pub(crate) fn footprint(&self, len: usize) -> usize {
+        len
+    }
+
     pub(crate) fn pin(&self, len: usize) -> Result<Pages> {
         Ok(Pages(self.0.part(0..len)))
     }
