@@ -6,6 +6,7 @@
 //! with [`sys`] and [`prelude`] in place of the kernel.
 
 #![cfg(test)]
+#![recursion_limit = "256"]
 
 extern crate self as kernel;
 

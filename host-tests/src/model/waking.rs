@@ -104,14 +104,21 @@ fn a_poller_hears_of_room_that_two_readers_make() {
 fn a_short_write_is_followed_by_an_edge() {
     check(World::default(), 16, 3, |pipe| {
         pipe.write(1..9);
-        let mode = Mode { patience: Patience::NonBlocking, lend: false, packets: false };
+        let mode = Mode {
+            patience: Patience::NonBlocking,
+            lend: false,
+            packets: false,
+        };
         // An edge-triggered poller is on the queue all along, and looks only when it is woken.
         let mut reader = None;
         let write_all = || {
             reader = Some(pipe.spawn(|pipe| pipe.gather(12, |pipe| pipe.read(8))));
             pipe.write_as(mode, 9..25) == Ok(16)
         };
-        pipe.0.queue(Role::Writer).sleep(Sleep::Interruptibly, write_all).unwrap();
+        pipe.0
+            .queue(Role::Writer)
+            .sleep(Sleep::Interruptibly, write_all)
+            .unwrap();
         reader.unwrap().join().unwrap();
     });
 }
