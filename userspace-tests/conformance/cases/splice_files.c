@@ -213,6 +213,20 @@ CASE(sendfile_moves_the_position_or_the_offset, ALL)
 	SEE(got_sigpipe());
 }
 
+CASE(sendfile_and_splice_reach_far_into_a_file, ALL)
+{
+	struct pipe p = new_pipe(0);
+	int file = stream_file(0);
+	off_t offset = 5l << 30;
+
+	TRY(pwrite(file, stream, 200, offset));
+	SEE(sendfile(p.w, file, &offset, 100));
+	SEE(pipe_splice(file, &offset, p.w, NULL, 100, 0));
+	SEE(offset);
+	close(p.w);
+	SEE(get(&p, PAGE));
+}
+
 CASE(sendfile_without_blocking_takes_what_fits, ALL)
 {
 	struct pipe p = new_pipe(O_NONBLOCK);

@@ -228,7 +228,12 @@ impl Process {
     }
 
     pub fn succeeds(self) -> bool {
-        matches!(self.wait(), WaitStatus::Exited(_, 0))
+        let status = self.wait();
+        // A panic has said why already.
+        if let WaitStatus::Signaled(id, signal, _) = status {
+            eprintln!("process {id} was killed by {signal}");
+        }
+        matches!(status, WaitStatus::Exited(_, 0))
     }
 
     #[track_caller]

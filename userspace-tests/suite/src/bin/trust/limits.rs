@@ -2,12 +2,13 @@
 
 //! What a user's pipes may cost, and who pays.
 
-use std::{fs, os::fd::AsFd};
+use std::{fs, io::IoSlice, os::fd::AsFd};
 
 use nix::{
     sys::{
         resource::{Resource, setrlimit},
         stat::Mode,
+        uio::writev,
     },
     unistd::mkfifo,
 };
@@ -28,6 +29,7 @@ pub fn add(suite: &mut Suite) {
         the_size_bound_stops_growth,
         past_the_pin_bound_writes_are_copied,
         the_pin_bound_is_each_users_own,
+        the_pin_bound_counts_whole_pages,
     );
 }
 
@@ -250,4 +252,24 @@ fn the_pin_bound_is_each_users_own() {
     let holders = [USER, OTHER_USER].map(|user| start_holding(|| reach_the_pin_bound(user)));
     assert!(system::pinned_pages() * PAGE <= 2 * PIN_BOUND);
     holders.into_iter().for_each(Process::kill);
+}
+
+fn the_pin_bound_counts_whole_pages() {
+    const ALLOWED_PAGES: usize = 4;
+    module::hold_loans();
+    module::set("mindirect", 1);
+    module::set("max_user_pinned", ALLOWED_PAGES * PAGE);
+    let holder = start_holding(|| {
+        system::become_user(USER);
+        [(); 4 * ALLOWED_PAGES].map(|()| {
+            let (reader, writer) = Way::Pair.open();
+            let parts: Vec<_> = stream::at(0, 1000).chunks(1).map(IoSlice::new).collect();
+            Call::start(move || writev(writer, &parts));
+            wait_until("the write has begun", || reader.queued() > 0);
+            reader
+        })
+    });
+    let pinned = system::pinned_pages();
+    assert!(pinned <= ALLOWED_PAGES, "{pinned} pages are pinned");
+    holder.kill();
 }

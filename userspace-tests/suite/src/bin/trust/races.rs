@@ -28,6 +28,7 @@ use suite::{
 
 pub fn add(suite: &mut Suite) {
     cases!(suite.on_each_way: close_races_with_close_epoll_and_fasync, close_races_with_reopen);
+    cases!(suite.once: fasync_races_with_itself);
     suite.time_limit = Duration::from_secs(240);
     cases!(suite.once: unloading_races_with_open_and_close);
 }
@@ -78,6 +79,36 @@ fn close_races_with_close_epoll_and_fasync(way: Way) {
     drop(hand_over);
     rival.finish();
     wait_until("every pipe is gone", || module::users() <= users);
+}
+
+/// An end that is open both ways is on two lists, and must be on neither once it is closed.
+fn fasync_races_with_itself() {
+    catch(Signal::SIGIO);
+    let (mut reader, mut writer) = Way::Pair.open();
+    for _ in 0..ROUNDS / 3 {
+        let (both, start) = (reader.reopen(OFlag::O_RDWR).unwrap(), Barrier::new(2));
+        // SAFETY: The call takes no pointer.
+        unsafe { libc::fcntl(both.as_raw_fd(), libc::F_SETOWN, std::process::id()) };
+        let toggle = |cpu| {
+            system::run_on(cpu);
+            start.wait();
+            for flags in [OFlag::O_ASYNC, OFlag::empty()]
+                .into_iter()
+                .cycle()
+                .skip(cpu)
+                .take(100)
+            {
+                both.set_flags(flags);
+            }
+        };
+        thread::scope(|scope| {
+            scope.spawn(|| toggle(0));
+            toggle(1);
+        });
+        drop(both);
+        writer.put_whole(1);
+        reader.get_exactly(1);
+    }
 }
 
 /// Any open may be the first and any close the last, so the pipe is made and freed all the time.

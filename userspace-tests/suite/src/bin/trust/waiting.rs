@@ -2,13 +2,16 @@
 
 //! Faults of waiting: wake-ups that are lost, misdirected or sent to everyone, and calls that wait when they must not.
 
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::{
+    fd::{AsFd, AsRawFd},
+    unix::net::UnixStream,
+};
 
 use nix::sys::{
     epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout},
     signal::SigSet,
 };
-use suite::prelude::*;
+use suite::{pipe::ioctl, prelude::*};
 
 pub fn add(suite: &mut Suite) {
     cases!(suite.once:
@@ -18,6 +21,9 @@ pub fn add(suite: &mut Suite) {
         one_byte_does_not_wake_every_reader,
         one_page_does_not_wake_every_writer,
         a_pipe_with_no_ring_is_writable,
+        room_that_two_readers_make_together_reaches_a_poller,
+        an_edge_follows_every_short_write,
+        nowait_does_not_wait_behind_a_splice_from_a_silent_socket,
         a_nonblocking_call_does_not_wait_for_a_loan,
     );
     cases!(suite.on_each_route:
@@ -288,4 +294,69 @@ fn a_nonblocking_call_does_not_wait_for_a_loan() {
         assert_eq!(reader.drain(), lent + expected.unwrap_or(0));
         assert_eq!(sender.finish(), Ok(lent));
     }
+}
+
+/// Neither reader frees a page by itself, so whichever comes second must see that the two have.
+fn room_that_two_readers_make_together_reaches_a_poller() {
+    let (reader, writer) = Way::Pair.open();
+    writer.resize(PAGE).unwrap();
+    let readers = [0, 1].map(|cpu| {
+        let end = reader.duplicate();
+        Call::start(move || {
+            system::run_on(cpu);
+            while read(&end, &mut [0; PAGE / 2]) == Ok(PAGE / 2) {}
+        })
+    });
+    let epoll = watch(&writer, EpollFlags::EPOLLOUT);
+    for _ in 0..3000 {
+        assert_eq!(write(&writer, &[0; PAGE]), Ok(PAGE));
+        assert_eq!(next_event(&epoll), EpollFlags::EPOLLOUT);
+    }
+    drop(writer);
+    readers.into_iter().for_each(Call::finish);
+}
+
+/// Many programs take a short count, like `EAGAIN`, to mean that an edge will come.
+fn an_edge_follows_every_short_write() {
+    let (reader, mut writer) = Way::Pair.open();
+    writer.resize(CAPACITY).unwrap();
+    writer.set_flags(OFlag::O_NONBLOCK);
+    system::run_on(0);
+    let receiver = reader.start_draining();
+    system::run_on(1);
+    let epoll = watch(&writer, EpollFlags::EPOLLOUT | EpollFlags::EPOLLET);
+    let mut short_writes = 0;
+    while short_writes < 1000 {
+        if writer.put(LARGE) != Ok(LARGE) {
+            short_writes += 1;
+            assert_eq!(next_event(&epoll), EpollFlags::EPOLLOUT);
+        }
+    }
+    let sent = writer.position;
+    drop(writer);
+    assert_eq!(receiver.finish(), sent);
+}
+
+fn nowait_does_not_wait_behind_a_splice_from_a_silent_socket() {
+    let (mut reader, writer) = Way::Pair.open();
+    let (socket, peer) = UnixStream::pair().unwrap();
+    let end = writer.duplicate();
+    let mover = Call::start(move || {
+        let (fd_in, fd_out) = (socket.as_raw_fd(), end.as_raw_fd());
+        let arguments = abi::bsdpipe_splice {
+            fd_in,
+            fd_out,
+            len: 100,
+            ..Default::default()
+        };
+        // SAFETY: With no offsets the call writes to no memory.
+        unsafe { ioctl(&end, abi::BSDPIPE_SPLICE, &raw const arguments as usize) }
+    })
+    .asleep();
+    assert_eq!(
+        Call::start(move || writer.write_nowait(&[0])).finish(),
+        Err(Errno::EAGAIN)
+    );
+    write(peer, stream::at(0, 100)).unwrap();
+    assert_eq!((mover.finish(), reader.drain()), (Ok(100), 100));
 }
