@@ -94,6 +94,13 @@ case_it_works_for_an_ordinary_user() {
 	equal "$($as_nobody bsdpipe run -- sh -c "$probe" 2>&1)" bsdpipe
 }
 
+case_programs_out_of_reach_run_on_Linux_pipes() {
+	bsdpipe run -- static-calls popen_reads_and_writes linux
+	equal "$(bsdpipe run -- env -i sh -c "$probe" 2>&1)" linux
+	install -o 65534 -m 4755 /usr/bin/dash setuid-sh
+	equal "$(bsdpipe run -- ./setuid-sh -c "$probe" 2>&1)" linux
+}
+
 # with_empty_directories SCRIPT: runs it with nothing in the places where the library's copy may go.
 with_empty_directories() {
 	unshare --mount bash -e -c 'mount -t tmpfs none /mnt; cp bin/bsdpipe /mnt; cd /
