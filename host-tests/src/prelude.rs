@@ -32,6 +32,7 @@ impl From<Infallible> for Error {
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Error>;
 
+pub(crate) const GFP_KERNEL: u32 = 0;
 pub(crate) const GFP_KERNEL_ACCOUNT: u32 = 1;
 pub(crate) const GFP_NOWAIT: u32 = 4;
 pub(crate) const __GFP_NOWARN: u32 = 2;

@@ -20,7 +20,7 @@
 
 #include <uapi/bsdpipe.h>
 
-#define BSDPIPE_CONSTANT(name) static const unsigned int BSDPIPE_##name = (__force unsigned int)name
+#define BSDPIPE_CONSTANT(name) static const unsigned int BSDPIPE_##name __maybe_unused = (__force unsigned int)name
 
 BSDPIPE_CONSTANT(EPOLLERR);
 BSDPIPE_CONSTANT(EPOLLHUP);
