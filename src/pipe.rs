@@ -28,11 +28,13 @@
 
 mod loan;
 mod packets;
+mod party;
 mod read;
 mod share;
 mod status;
 mod storage;
 mod wait;
+mod wake;
 mod write;
 
 pub(crate) use self::{read::Take, write::Mode};
@@ -40,8 +42,8 @@ pub(crate) use self::{read::Take, write::Mode};
 use self::{
     loan::Lending,
     packets::Packets,
+    party::Party,
     storage::{Storage, Window},
-    wait::Party,
 };
 use crate::{
     ring::{self, FIRST_POSITION, PIPE_BUF},
@@ -253,6 +255,7 @@ impl Pipe {
             return true;
         }
         self.was_full.set(1);
+        // Either the next read sees that, or we see the room that it made.
         full_barrier();
         self.room() >= PIPE_BUF
     }

@@ -24,6 +24,8 @@ pub(super) struct Read<'a, 'data> {
     pub(super) dest: &'a mut Dest<'data>,
     /// The bytes that the caller has been given.
     pub(super) done: usize,
+    /// The next position to read, while the consumer's lock is held.
+    position: usize,
     patience: Patience,
 }
 
@@ -44,6 +46,7 @@ impl Pipe {
             pipe: self,
             dest,
             done: 0,
+            position: 0,
             patience,
         };
         loop {
@@ -94,20 +97,35 @@ impl Pipe {
 
     /// The ring's contents, if any. The caller holds the consumer's lock.
     pub(super) fn queued_in<'a>(&self, ring: Option<&'a Buffer>) -> Option<Window<'a>> {
-        let tail = self.consumer.tail.get();
-        let len = ring::distance(tail, self.producer.head.acquire());
+        self.queued_from(self.consumer.tail.get(), ring)
+    }
+
+    fn queued_from<'a>(&self, position: usize, ring: Option<&'a Buffer>) -> Option<Window<'a>> {
+        let len = ring::distance(position, self.producer.head.acquire());
         ring.filter(|_| len != 0)
-            .map(|ring| Window::new(ring, tail, len))
+            .map(|ring| Window::new(ring, position, len))
     }
 }
 
 impl Read<'_, '_> {
     /// Takes all that is there, as one piece of the stream.
+    ///
+    /// On Linux, a write that fits appears all at once, and so does the room that a read makes. That
+    /// keeps calls of one size in step, which `dd count=` relies on. So a read stays for all pieces
+    /// of a write that it has begun on, and moves `tail` only when it is done with the ring.
     fn drain(&mut self) -> Result {
+        let consumer = &self.pipe.consumer;
+        let ring = self.patience.lock(&consumer.ring)?;
+        self.position = consumer.tail.get();
+        let result = self.take_all(ring.as_deref());
+        consumer.tail.release(self.position);
+        result
+    }
+
+    fn take_all(&mut self, ring: Option<&Buffer>) -> Result {
         let pipe = self.pipe;
-        let ring = self.patience.lock(&pipe.consumer.ring)?;
         while !self.dest.is_empty() {
-            if let Some(queued) = pipe.queued_in(ring.as_deref()) {
+            if let Some(queued) = pipe.queued_from(self.position, ring) {
                 let stream = match pipe.packets.boundary(queued.start()) {
                     Boundary::None => queued,
                     Boundary::Ahead(len) => queued.take(len),
@@ -115,19 +133,22 @@ impl Read<'_, '_> {
                 };
                 self.copy(stream)?;
             } else if pipe.lending.left() != 0 {
+                pipe.consumer.tail.release(self.position);
                 pipe.borrow(self)?;
-            } else if self.done != 0 && pipe.producer.copying.acquire() != 0 {
-                // Linux shows a write that fits all at once, and `dd count=` relies on that.
-                if self.patience == Patience::None {
-                    break;
-                }
-                pipe.wait_for_piece()?;
-            } else if !pipe.has_data() {
+            } else if self.expects_piece() {
+                pipe.wait_for_piece(self.position)?;
+            } else if pipe.producer.head.get() == self.position {
                 pipe.consumer.ran_dry.set(1);
                 break;
             }
         }
         Ok(())
+    }
+
+    fn expects_piece(&self) -> bool {
+        self.done != 0
+            && self.patience != Patience::None
+            && self.pipe.producer.copying.acquire() != 0
     }
 
     fn copy(&mut self, queued: Window<'_>) -> Result {
@@ -139,7 +160,7 @@ impl Read<'_, '_> {
         } else {
             copied
         };
-        self.pipe.consumer.tail.release(wanted.take(kept).end());
+        self.position = wanted.take(kept).end();
         self.done += kept;
         if faulted {
             return Err(EFAULT);
@@ -157,7 +178,7 @@ impl Read<'_, '_> {
         let packets = &self.pipe.packets;
         packets.pop_through(packet.end());
         packets.dropped.add(packet.len() - wanted.len());
-        self.pipe.consumer.tail.release(packet.end());
+        self.position = packet.end();
         self.done += wanted.len();
         Ok(())
     }

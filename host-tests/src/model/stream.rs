@@ -119,3 +119,20 @@ fn the_count_is_one_that_the_ring_has_held() {
         traffic.join().unwrap();
     });
 }
+
+#[test]
+fn reads_and_writes_of_one_size_stay_in_step() {
+    let apart = World {
+        apart: true,
+        ..World::default()
+    };
+    check(apart, 32, 2, |pipe| {
+        let writer = pipe.spawn(|pipe| {
+            pipe.write(1..33);
+            pipe.write(33..65);
+        });
+        assert_eq!(pipe.read(32), labels(1..33));
+        assert_eq!(pipe.read(32), labels(33..65));
+        writer.join().unwrap();
+    });
+}
