@@ -5,6 +5,9 @@
 checkout=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
 cache=${BSDPIPE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/bsdpipe}
 
+# The guest has users of its own, who must be able to read what is made here.
+umask 022
+
 say() { printf 'bsdpipe: %s\n' "$*" >&2; }
 
 die() {
