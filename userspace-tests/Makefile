@@ -28,7 +28,7 @@ include $(wildcard */build.mk)
 all: $(programs)
 
 $(cargo_built): $(cargo_inputs)
-	cargo build --quiet --locked --release --workspace
+	cargo build --locked --release --workspace
 	touch $@
 
 # The C programs are checked as they are built, with warnings as errors.

@@ -3,7 +3,7 @@
 
 header := ../include/uapi/bsdpipe.h
 sources := Makefile $(shell find . -name target -prune -o -type f \( -name '*.rs' -o -name 'Cargo.*' \) -print)
-cargo := CARGO_TERM_QUIET=true cargo --locked
+cargo := cargo --locked
 
 bindgen := bindgen $(header) --use-core --generate-cstr --with-derive-default --no-prepend-enum-name \
 	--no-doc-comments --no-layout-tests --allowlist-item 'bsdpipe_.*|BSDPIPE_.*' \
@@ -25,11 +25,11 @@ $(BUILD)/examples/pair: examples/pair.c $(header)
 lint: $(BUILD)/examples/pair
 	$(bindgen) | diff sys/src/generated.rs - || { echo 'the header has changed: run make format' >&2; exit 1; }
 	cargo fmt --all --check
-	$(cargo) clippy --release --workspace --all-targets -- --deny warnings
+	$(cargo) clippy --quiet --release --workspace --all-targets -- --deny warnings
 
 format:
 	$(bindgen) --output sys/src/generated.rs
 	cargo fmt --all
 
 test:
-	cargo --locked test --release --workspace
+	$(cargo) test --release --workspace
