@@ -2,11 +2,11 @@
 
 //! The module as an administrator sees it: parameters, loading and unloading.
 
-use std::{ffi::CString, fmt::Display, fs, os::fd::AsFd, path::Path};
+use std::{ffi::CString, fmt::Display, fs, os::fd::AsFd, path::Path, sync::LazyLock};
 
 use nix::{
     errno::Errno,
-    kmod::{DeleteModuleFlags, ModuleInitFlags, delete_module, finit_module},
+    kmod::{DeleteModuleFlags, delete_module, init_module},
 };
 
 use crate::{counters::counters, system};
@@ -42,11 +42,9 @@ pub fn is_loaded() -> bool {
 }
 
 pub fn load(arguments: &str) -> nix::Result<()> {
-    finit_module(
-        fs::File::open(IMAGE).unwrap(),
-        &CString::new(arguments).unwrap(),
-        ModuleInitFlags::empty(),
-    )
+    // The guest does not cache that folder.
+    static BYTES: LazyLock<Vec<u8>> = LazyLock::new(|| fs::read(IMAGE).unwrap());
+    init_module(&BYTES, &CString::new(arguments).unwrap())
 }
 
 pub fn unload() -> nix::Result<()> {
