@@ -110,7 +110,7 @@ pub(crate) struct Pipe {
     capacity: Word,
     /// What it will hold at present: the capacity, or more once it has grown.
     limit: Word,
-    /// Someone has found the pipe full, so the next room is an edge for `epoll`.
+    /// Someone has found the pipe full, so the next room is worth a wake-up, and is an edge for `epoll`.
     was_full: Word,
     /// The size of the ring, for those who hold no lock.
     ring_size: Hint,
@@ -249,15 +249,20 @@ impl Pipe {
         self.room_beside(queued + lent)
     }
 
-    /// Whether a write of [`PIPE_BUF`] bytes would fit. If not, pollers will hear when it does.
-    pub(crate) fn is_writable(&self) -> bool {
-        if self.room() >= PIPE_BUF {
+    /// Whether `len` bytes would fit. If not, the writers' queue will be woken when there is room.
+    fn fits(&self, len: usize) -> bool {
+        if self.room() >= len {
             return true;
         }
         self.was_full.set(1);
         // Either the next read sees that, or we see the room that it made.
         full_barrier();
-        self.room() >= PIPE_BUF
+        self.room() >= len
+    }
+
+    /// Whether a write of [`PIPE_BUF`] bytes would fit. If not, pollers will hear when it does.
+    pub(crate) fn is_writable(&self) -> bool {
+        self.fits(PIPE_BUF)
     }
 
     /// What the pipe promises to hold.

@@ -69,10 +69,17 @@ impl<'a> Waiter<'a> {
         }
         self.waited = true;
         let pipe = self.pipe;
-        let fits = |len| pipe.room() >= len || !pipe.has(Role::Reader);
+        let is_broken = || !pipe.has(Role::Reader);
         // Spinning for less than a page would put both sides on the same cache lines.
-        let (queue, roomy) = (&pipe.writers.queue, || fits(PIPE_BUF));
-        pipe.wait(Role::Writer, queue, Sleep::InTurn, roomy, || fits(len))
+        let roomy = || pipe.room() >= PIPE_BUF || is_broken();
+        let ready = || pipe.fits(len) || is_broken();
+        pipe.wait(
+            Role::Writer,
+            &pipe.writers.queue,
+            Sleep::InTurn,
+            roomy,
+            ready,
+        )
     }
 }
 
@@ -80,7 +87,7 @@ impl Drop for Waiter<'_> {
     fn drop(&mut self) {
         match self.role {
             Role::Reader if self.waited => self.pipe.pass_on_data(),
-            Role::Writer if self.waited => self.pipe.pass_on_room(),
+            Role::Writer if self.waited => self.pipe.pass_on_turn(),
             _ => {}
         }
     }

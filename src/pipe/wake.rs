@@ -26,7 +26,7 @@ impl Pipe {
         }
     }
 
-    /// Owes the writers an edge: now, if the pipe has room after all, or else when it has.
+    /// Owes the writers a wake-up: now, if the pipe has room after all, or else when it has.
     #[cold]
     pub(super) fn announce_full(&self) {
         self.was_full.set(1);
@@ -54,7 +54,7 @@ impl Pipe {
     #[inline(always)]
     pub(super) fn announce_room(&self) {
         full_barrier();
-        if self.room_is_awaited() {
+        if self.was_full.get() != 0 {
             self.readers.note_cpu();
             self.wake_writer();
         }
@@ -64,14 +64,17 @@ impl Pipe {
     /// Tells the writers of room that no read made.
     pub(super) fn pass_on_room(&self) {
         full_barrier();
-        if self.room_is_awaited() {
+        if self.was_full.get() != 0 {
             self.wake_writer();
         }
     }
 
-    fn room_is_awaited(&self) -> bool {
-        self.was_full.get() != 0
-            || self.writers.asleep.get() != 0 && self.writers.queue.has_waiters()
+    /// Wakes the next writer, now or when there is room.
+    pub(super) fn pass_on_turn(&self) {
+        full_barrier();
+        if self.writers.asleep.get() != 0 {
+            self.announce_full();
+        }
     }
 
     /// Wakes the next reader, if the last has left something.
@@ -87,7 +90,7 @@ impl Pipe {
     fn wake_writer(&self) {
         let (writers, room) = (&self.writers, self.room());
         if room >= PIPE_BUF {
-            // Before the wake-up: a poller that then finds the pipe full sets it again.
+            // Before the wake-up: whoever then finds the pipe full sets it again.
             self.was_full.set(0);
             writers.note_wake_up();
             writers.queue.hand_over();

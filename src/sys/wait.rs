@@ -10,7 +10,7 @@ use kernel::{
     fs::LocalFile,
     prelude::*,
     static_lock_class,
-    task::{MAX_SCHEDULE_TIMEOUT, TASK_INTERRUPTIBLE, TASK_NORMAL},
+    task::{TASK_INTERRUPTIBLE, TASK_NORMAL},
     types::Opaque,
 };
 
@@ -159,16 +159,22 @@ impl PinnedDrop for WaitQueue {
     }
 }
 
+#[inline(always)]
 fn schedule(how: Sleep) -> Result {
-    let timeout = match how {
+    match how {
         Sleep::Killably if task::is_dying() => return Err(EINTR),
-        Sleep::Killably => MAX_SCHEDULE_TIMEOUT,
+        Sleep::Killably => {}
         _ if task::signal_pending() => return Err(ERESTARTSYS),
-        Sleep::Until(tick) => (tick.wrapping_sub(clock::tick()) as c_long).max(0),
-        Sleep::Interruptibly | Sleep::InTurn => MAX_SCHEDULE_TIMEOUT,
-    };
-    // SAFETY: The timeout is not negative.
-    unsafe { bindings::schedule_timeout(timeout) };
+        Sleep::Interruptibly | Sleep::InTurn => {}
+        Sleep::Until(tick) => {
+            let timeout = (tick.wrapping_sub(clock::tick()) as c_long).max(0);
+            // SAFETY: The timeout is not negative.
+            unsafe { bindings::schedule_timeout(timeout) };
+            return Ok(());
+        }
+    }
+    // SAFETY: This task may sleep.
+    unsafe { bindings::schedule() };
     Ok(())
 }
 
