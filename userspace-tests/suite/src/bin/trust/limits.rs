@@ -121,8 +121,9 @@ fn ten_thousand_pipes_cost_in_proportion_and_fit_under_a_cap() {
     setrlimit(Resource::RLIMIT_NOFILE, 21_000, 21_000).unwrap();
     let control = pipe::open(pipe::CONTROL, OFlag::O_RDONLY).unwrap();
     let group = Cgroup::enter();
-    // A quarter of what they promise.
-    group.set("memory.max", 10_000 * CAPACITY / 4);
+    // A quarter of what they promise; more where the checkers pad every object.
+    let quarters = if system::has_fault_injection() { 3 } else { 1 };
+    group.set("memory.max", 10_000 * CAPACITY / 4 * quarters);
     let mut pipes = Vec::with_capacity(10_000);
     let [thousand, ten_thousand] = [1000, 10_000].map(|count| {
         pipes.resize_with(count, || pipe::pair_from(&control).unwrap());
