@@ -13,7 +13,7 @@ enter = vm/enter $${BSDPIPE_SHARE:+--share "$$BSDPIPE_SHARE"} env $(settings) BS
 inside = $(enter) make --silent --file vm/inside.mk
 running = /lib/modules/$$(uname -r)/build
 
-.PHONY: module run test test-debug soak vm bench lint format clean help
+.PHONY: module run test test-debug soak vm bench experiments doc rust-analyzer lint format clean help
 
 module: ## Build bsdpipe.ko for KDIR, else for the running kernel if it can take it, else for the test kernel
 ifneq ($(KDIR),)
@@ -28,14 +28,18 @@ test-debug: ## Run the VM's tests under KASAN, lockdep and kmemleak
 soak: ## Run mixed traffic under signals and memory pressure in the VM. [MINUTES=45] [KERNEL=debug]
 vm: ## Run CMD='...' in the test VM, or give a shell. [SHARE=DIR] [KERNEL=debug] [CPUS=n] [ICOUNT=1] [TIMEOUT=s]
 bench: ## Run the benchmark in the test VM, and leave its results and charts in build/bench. [ARGS='...']
-bench: export BSDPIPE_SHARE := build/bench
+experiments: ## Repeat the five BSD experiments in the test VM, and leave their results and charts in build/experiments
+bench experiments: export BSDPIPE_SHARE = build/$@
 bench: | build/bench
+experiments: | build/experiments
+doc: ## Render the module's and the library's documentation in build/doc
+rust-analyzer: ## Write rust-project.json, from which rust-analyzer reads the module
 lint: ## Check formatting and run the linters
 format: ## Format the Rust source
-run test test-debug soak vm bench lint format:
+run test test-debug soak vm bench experiments doc rust-analyzer lint format:
 	@$(inside) $@
 
-build/bench:
+build/bench build/experiments:
 	@mkdir -p $@
 
 clean: ## Remove what was built in this checkout; the cache stays

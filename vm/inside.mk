@@ -19,7 +19,7 @@ guest_tests = CMD='userspace-tests/run $(ARGS)' vm/boot || echo 'test the run in
 kbuild = kernel=$$(vm/kernel $(KERNEL)); mkdir -p $(1); \
 	flock $(1) $(MAKE) -C $$kernel/build M=$(CURDIR) MO=$(1) $(if $(filter debug,$(KERNEL)),LLVM=1)
 
-.PHONY: module bsdpipe.ko programs vm run test test-debug soak bench lint format
+.PHONY: module bsdpipe.ko programs vm run test test-debug soak bench experiments lint format
 
 module:
 	{ $(call kbuild,$(BUILD)/$(KERNEL)) modules; } >&2
@@ -52,6 +52,9 @@ soak: module programs
 # The top Makefile shares build/bench. `show` and `compare` only read what is there.
 bench: module programs
 	CMD='cd /share && bsdpipe bench $(if $(filter show compare,$(firstword $(ARGS))),,--output .) $(ARGS)' vm/boot
+
+experiments: module programs
+	vm/experiments $(ARGS)
 
 lint:
 	rustfmt --check --edition 2021 src/bsdpipe.rs
