@@ -1,12 +1,13 @@
 # SPDX-License-Identifier: GPL-2.0
 
 obj-m := bsdpipe.o
-bsdpipe-y := src/bsdpipe.o src/sys/glue.o
+bsdpipe-y := src/bsdpipe.o src/sys/declare_params.o src/sys/glue.o src/sys/tracepoints.o
 
-ccflags-y := -I$(src)/include
+ccflags-y := -I$(src)/include -I$(src)/src/sys
 
 # The Rust side of src/sys/glue.h, and through it of the ABI. Other kernel types come from the kernel crate.
-glue_items := bsdpipe_.* BSDPIPE_.* add_to_pipe do_splice_direct fs_context_operations get_tree_nodev init_pseudo \
+glue_items := bsdpipe_.* BSDPIPE_.* __tracepoint_bsdpipe_.* rust_do_trace_bsdpipe_.* \
+	add_to_pipe do_splice_direct fs_context_operations get_tree_nodev init_pseudo \
 	nosteal_pipe_buf_ops pipe_buffer pipe_lock pipe_unlock pseudo_fs_context single_task_running
 glue_opaque := fs_parameter pipe_buf_operations
 

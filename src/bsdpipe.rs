@@ -4,7 +4,8 @@
 //!
 //! From the inside out:
 //!
-//! - [`ring`] and [`policy`] are arithmetic and decisions, and use nothing but `core`.
+//! - [`ring`] and [`policy`] are arithmetic and decisions, and [`event`] names the decisions.
+//!   They use nothing but `core`.
 //! - [`pipe`] moves the bytes. Start at `pipe/write.rs`.
 //! - [`node`] has the rules for opening, and [`end`] is an open file.
 //! - [`ioctl`] and [`splice`] offer what the kernel keeps for its own pipes.
@@ -12,6 +13,7 @@
 
 mod account;
 mod end;
+mod event;
 mod ioctl;
 mod node;
 mod pipe;
@@ -32,8 +34,8 @@ module! {
 
 /// The three ways in. Dropping them is the whole of unloading.
 ///
-/// Each can be opened as soon as it is registered, and a load that then fails cannot close it again.
-/// So the one that is open to every user comes last.
+/// A load that fails could not close what has been opened. So the first two refuse until it has
+/// succeeded, and nothing comes after the third.
 #[pin_data]
 struct BsdPipe {
     #[pin]
@@ -41,11 +43,14 @@ struct BsdPipe {
     _fifos: sys::FifoFileSystem,
     #[pin]
     _pairs: sys::ControlDevice,
+    /// Made first and declared last, so that it goes last in a failed load and in an unload.
+    _holders: sys::Holders,
 }
 
 impl InPlaceModule for BsdPipe {
     fn init(_module: &'static ThisModule) -> impl PinInit<Self, Error> {
         try_pin_init!(Self {
+            _holders: sys::Holders,
             _devices <- sys::Devices::register(sys::params::nodes()),
             _fifos: sys::FifoFileSystem::register()?,
             _pairs <- sys::ControlDevice::register(),

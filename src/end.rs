@@ -8,7 +8,7 @@ use crate::{
     sys::{
         clock, events,
         params::{self, Timestamps},
-        task, Call, Dest, FileExt, Hint, Poller, Source,
+        task, Call, Dest, FileExt, Hint, Poller, SigioRequest, Source,
     },
 };
 use kernel::{
@@ -24,6 +24,14 @@ pub(crate) struct End {
     attachment: Attachment,
     /// The tick in which it last moved data in each role.
     last_used: [Hint; 2],
+}
+
+fn patience_of(call: Call<'_>) -> Patience {
+    if call.may_block() {
+        Patience::Blocking
+    } else {
+        Patience::NonBlocking
+    }
 }
 
 impl End {
@@ -56,12 +64,12 @@ impl End {
     }
 
     pub(crate) fn read(&self, call: Call<'_>, dest: &mut Dest<'_>) -> Result<usize> {
-        let result = self.pipe().read(dest, call.patience());
+        let result = self.pipe().read(dest, patience_of(call));
         self.finish(call.file, Role::Reader, result)
     }
 
     pub(crate) fn write(&self, call: Call<'_>, source: &mut Source<'_>) -> Result<usize> {
-        let (patience, packets) = (call.patience(), call.file.flags() & flags::O_DIRECT != 0);
+        let (patience, packets) = (patience_of(call), call.file.flags() & flags::O_DIRECT != 0);
         let lend = patience == Patience::Blocking && !packets;
         let written = self.pipe().write(
             source,
@@ -137,8 +145,8 @@ impl End {
         ready
     }
 
-    pub(crate) fn set_sigio(&self, file: &LocalFile, fd: Option<i32>) -> Result {
-        self.attachment.set_sigio(file, fd)
+    pub(crate) fn set_sigio(&self, request: SigioRequest) -> Result {
+        self.attachment.set_sigio(request)
     }
 
     pub(crate) fn show_fdinfo(&self, out: &SeqFile) {

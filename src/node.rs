@@ -10,9 +10,9 @@
 use crate::{
     pipe::{Pipe, Role},
     policy,
-    sys::{new_mutex, Mutex, Sleep, Tend, Tended, WaitQueue, Word},
+    sys::{new_mutex, Mutex, SigioRequest, Sleep, Tend, Tended, WaitQueue, Word},
 };
-use kernel::{fs::LocalFile, prelude::*, sync::Arc};
+use kernel::{prelude::*, sync::Arc};
 
 /// The roles that an open file plays.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -140,18 +140,20 @@ impl Node {
 }
 
 impl Attachment {
-    /// Turns `SIGIO` on for `file`, as descriptor `fd`, or off.
-    pub(crate) fn set_sigio(&self, file: &LocalFile, fd: Option<i32>) -> Result {
+    /// Turns `SIGIO` on in each of its roles, or off.
+    pub(crate) fn set_sigio(&self, mut request: SigioRequest) -> Result {
         // One flag in the file tells the last close to leave both lists, so they change together.
         let _one_at_a_time = self.node.pipe.lock();
         let roles = self.access.roles();
-        let set = |fd| {
+        let apply = |request: &SigioRequest| {
             roles
                 .iter()
-                .try_for_each(|&role| self.pipe.sigio(role).set(file, fd))
+                .try_for_each(|&role| self.pipe.sigio(role).apply(request))
         };
-        // Turning it off cannot fail.
-        set(fd).or_else(|error| set(None).and(Err(error)))
+        apply(&request).or_else(|error| {
+            request.retract();
+            apply(&request).and(Err(error))
+        })
     }
 
     /// Whether a file in the `partner` role has been open at any time since this one was.

@@ -17,14 +17,16 @@
 //!
 //! # Lock order
 //!
-//! 1. A Linux pipe's mutex, in a splice.
+//! 1. In a splice to a file, its file system's protection against freezing.
 //! 2. The producer's lock. In a splice between two of ours, the destination's.
 //! 3. The consumer's lock. No task holds two.
-//! 4. The loan's lock.
-//! 5. The lock of the shared copy, or that of the packet list.
+//! 4. Whatever a page fault takes, or the other file's read or write in a splice.
+//! 5. The loan's lock.
+//! 6. The lock of the shared copy, or that of the packet list.
 //!
-//! The first three are held across page faults and other files' I/O, so ours are taken killably.
-//! Nothing under the rest waits for a user.
+//! The second and third can be held for any time, so they are taken killably. Nothing under the
+//! last two waits for a user. A Linux pipe's mutex belongs to the fourth, since overlayfs takes it
+//! under a file's lock: a splice that holds one only tries ours.
 
 mod loan;
 mod packets;
@@ -35,19 +37,16 @@ mod status;
 mod storage;
 mod wait;
 mod wake;
+mod window;
 mod write;
 
 pub(crate) use self::{read::Take, write::Mode};
 
-use self::{
-    loan::Lending,
-    packets::Packets,
-    party::Party,
-    storage::{Storage, Window},
-};
+use self::{loan::Lending, packets::Packets, party::Party, storage::Storage, window::Window};
 use crate::{
+    event::Event,
     ring::{self, FIRST_POSITION, PIPE_BUF},
-    sys::{clock, full_barrier, new_mutex, Buffer, Guard, Hint, Mutex, Owner, Word},
+    sys::{self, clock, full_barrier, new_mutex, Buffer, Guard, Hint, Mutex, Owner, Word},
 };
 use core::{mem, ops::Deref};
 use kernel::{prelude::*, sync::Arc};
@@ -133,9 +132,9 @@ pub(crate) enum Role {
 pub(crate) enum Patience {
     /// Data or room.
     Blocking,
-    /// Only another caller's copy: `O_NONBLOCK`.
+    /// Only another caller's copy: `O_NONBLOCK`, `RWF_NOWAIT` and io_uring.
     NonBlocking,
-    /// Not even that, since a splice can make it last: `RWF_NOWAIT` and io_uring.
+    /// Not even that: the call fails with `EBUSY`. For a splice that holds a Linux pipe's mutex.
     None,
 }
 
@@ -144,7 +143,7 @@ impl Patience {
     #[inline(always)]
     fn lock<T>(self, mutex: &Mutex<T>) -> Result<Guard<'_, T>> {
         match self {
-            Self::None => mutex.try_lock().ok_or(EAGAIN),
+            Self::None => mutex.try_lock().ok_or(EBUSY),
             _ => mutex.lock_killable(),
         }
     }
@@ -189,6 +188,11 @@ impl Pipe {
         }
     }
 
+    #[inline(always)]
+    fn trace(&self, event: Event) {
+        sys::trace(self.id, event);
+    }
+
     /// Whether any open file plays `role`. If no writer is left, all that they wrote is visible.
     pub(crate) fn has(&self, role: Role) -> bool {
         self.party(role).files.acquire() != 0
@@ -204,6 +208,12 @@ impl Pipe {
     pub(crate) fn detach(&self, role: Role) {
         let files = &self.party(role).files;
         files.release(files.get() - 1);
+    }
+
+    /// Waits for the calls that hold the producer's lock and the consumer's just now.
+    pub(crate) fn wait_for_locks(&self) -> Result {
+        drop(self.producer.storage.lock_killable()?);
+        self.consumer.ring.lock_killable().map(drop)
     }
 
     /// Tells everyone who waits that one side has gone.

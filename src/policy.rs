@@ -70,6 +70,14 @@ pub(crate) fn loan_may_pay(write: Prospect) -> bool {
     write.contiguous >= DEFAULT_CAPACITY && write.read_size >= gulp
 }
 
+/// Whether `len` bytes should go into the ring piece by piece, so that the reader can start early.
+///
+/// The reader then waits for the other pieces, and cannot lend the writer its priority as a
+/// real-time kernel's locks do.
+pub(crate) fn pieces_pay(len: usize, apart: bool, real_time: bool) -> bool {
+    len > PIECE && apart && !real_time
+}
+
 /// Whether the writer should be asked to copy part of `len` lent bytes.
 ///
 /// It has nothing else to do, but it needs a CPU of its own, and enough pieces to share.

@@ -7,7 +7,11 @@
 
 use crate::{
     end::End,
-    pipe::{Mode, Patience, Role, Take},
+    pipe::{
+        Mode,
+        Patience::{self, NonBlocking},
+        Role, Take,
+    },
     sys::{self, task, FileExt, LinuxPipe, LockedLinuxPipe, OtherFile, Source},
 };
 use kernel::{fs::LocalFile, prelude::*};
@@ -90,9 +94,11 @@ pub(crate) fn with_memory(
     if !file.is_writable() {
         let read = sys::Dest::import(address, count, |dest| {
             ours.when_readable(dest.len(), wait, || {
-                pipe.consume(dest.len(), Take::Remove, |data| match data.drain(dest) {
-                    0 => Err(EFAULT),
-                    copied => Ok(copied),
+                pipe.consume(dest.len(), Take::Remove, NonBlocking, |data| {
+                    match data.drain(dest) {
+                        0 => Err(EFAULT),
+                        copied => Ok(copied),
+                    }
                 })
             })
         });
@@ -102,7 +108,7 @@ pub(crate) fn with_memory(
         if source.is_empty() {
             return Ok(0);
         }
-        ours.when_writable(wait, || ours.write_what_fits(source, wait))
+        ours.when_writable(wait, || ours.write_what_fits(source, NonBlocking, wait))
     })?
 }
 
@@ -144,20 +150,18 @@ impl Ours<'_> {
     }
 
     /// Gives `None` if the pipe is full.
-    fn write_what_fits(self, source: &mut Source<'_>, lend: bool) -> Result<Option<usize>> {
-        match self
-            .end
-            .pipe()
-            .write(
-                source,
-                Mode {
-                    patience: Patience::NonBlocking,
-                    lend,
-                    packets: false,
-                },
-            )
-            .result()
-        {
+    fn write_what_fits(
+        self,
+        source: &mut Source<'_>,
+        patience: Patience,
+        lend: bool,
+    ) -> Result<Option<usize>> {
+        let mode = Mode {
+            patience,
+            lend,
+            packets: false,
+        };
+        match self.end.pipe().write(source, mode).result() {
             Err(error) if error == EAGAIN => Ok(None),
             result => result.map(Some),
         }
@@ -173,7 +177,7 @@ impl Ours<'_> {
                 destination.produce(len, |free| {
                     let copy = |data: &mut Source<'_>| Ok(free.fill(data));
                     Ok(source
-                        .consume(free.len(), take, |data| data.as_source(copy))?
+                        .consume(free.len(), take, NonBlocking, |data| data.as_source(copy))?
                         .unwrap_or(0))
                 })
             })?;
@@ -200,9 +204,17 @@ impl Ours<'_> {
             if !from.wait_for_data(wait)? {
                 return Ok(0);
             }
-            // A loan would keep the other pipe's users waiting, unless it has none.
-            let lend = wait && from.is_private();
-            let written = from.as_source(len, |source| self.write_what_fits(source, lend))?;
+            // A wait for a lock or a loan would hold up the other pipe's users, unless it has none.
+            let (patience, lend) = match from.is_private() {
+                true => (NonBlocking, wait),
+                false => (Patience::None, false),
+            };
+            let written =
+                from.as_source(len, |source| self.write_what_fits(source, patience, lend))?;
+            if written == Err(EBUSY) {
+                from.unlocked(|| self.end.pipe().wait_for_locks())?;
+                continue;
+            }
             if let Some(result) = written.transpose() {
                 if let (Ok(len), Take::Remove) = (result, take) {
                     from.consume(len);
@@ -227,7 +239,13 @@ impl Ours<'_> {
         let pipe = self.end.pipe();
         loop {
             to.wait_for_room(wait)?;
-            let moved = pipe.consume(len, take, |data| data.as_source(|data| to.append(data)));
+            let moved = pipe.consume(len, take, Patience::None, |data| {
+                data.as_source(|data| to.append(data))
+            });
+            if moved == Err(EBUSY) {
+                to.unlocked(|| pipe.wait_for_locks())?;
+                continue;
+            }
             if let Some(result) = moved.transpose() {
                 return self.end.finish(self.file, Role::Reader, result);
             }
@@ -255,7 +273,7 @@ impl Ours<'_> {
         let pipe = self.end.pipe();
         self.when_readable(len, wait, || {
             let mut writing = to.start_writing();
-            pipe.consume(len, Take::Remove, |data| {
+            pipe.consume(len, Take::Remove, NonBlocking, |data| {
                 data.as_source(|data| writing.write(data))
             })
         })

@@ -5,6 +5,7 @@
 //! All of the module's `unsafe` code is here, and so is all that depends on the kernel's version.
 
 mod buffer;
+mod call;
 mod control;
 mod devices;
 mod fifo_fs;
@@ -12,12 +13,16 @@ mod file;
 mod inode;
 mod iter;
 mod linux_pipe;
+mod module;
 mod mutex;
 mod operations;
 mod other_file;
 mod pages;
 mod pair_fs;
+mod poll;
+mod sigio;
 mod tended;
+mod trace;
 mod usage;
 mod wait;
 mod word;
@@ -29,24 +34,30 @@ pub(crate) mod task;
 
 pub(crate) use self::{
     buffer::Buffer,
+    call::Call,
     control::ControlDevice,
     devices::Devices,
     fifo_fs::FifoFileSystem,
-    file::{Call, FileExt},
+    file::FileExt,
     iter::{Dest, Source},
     linux_pipe::{LinuxPipe, LockedLinuxPipe},
+    module::Holders,
     mutex::{new_mutex, Guard, Mutex},
     operations::end_of,
     other_file::OtherFile,
     pages::{LandingPages, LentPages},
     pair_fs::PairFileSystem,
+    poll::{events, Poller},
+    sigio::{Sigio, SigioRequest},
     tended::{Tend, Tended},
+    trace::trace,
     usage::{Owner, Resource, Usage},
-    wait::{events, Poller, Sigio, Sleep, WaitQueue},
+    wait::{Sleep, WaitQueue},
     word::{full_barrier, Hint, Word},
 };
 
-use kernel::{bindings, prelude::*};
+use self::module::THIS_MODULE;
+use kernel::prelude::*;
 
 /// What bindgen makes of `glue.h`.
 #[allow(clippy::all, clippy::undocumented_unsafe_blocks, improper_ctypes)]
@@ -63,13 +74,11 @@ mod glue {
     include!(env!("BSDPIPE_GLUE"));
 }
 
-const THIS_MODULE: *mut bindings::module = kernel::module::this_module::<crate::BsdPipe>().as_ptr();
-
-/// A C structure that lives in a `static`, and that Rust only takes the address of.
+/// A value that lives in a `static`, and that safe code can only take the address of.
 #[repr(transparent)]
 struct Static<T>(kernel::types::Opaque<T>);
 
-// SAFETY: Rust never reads or writes the value; the C code that does has its own locking.
+// SAFETY: Only the address is shared. Whoever follows it, in C or in Rust, sees to the locking.
 unsafe impl<T> Sync for Static<T> {}
 
 impl<T> Static<T> {

@@ -58,7 +58,8 @@ experiments: module programs
 
 lint:
 	rustfmt --check --edition 2021 src/bsdpipe.rs
-	$(call kbuild,$(BUILD)/lint) CLIPPY=1 KRUSTFLAGS=-Dwarnings KCFLAGS=-Werror W=1 src/bsdpipe.o src/sys/glue.o
+	$(call kbuild,$(BUILD)/lint) CLIPPY=1 KRUSTFLAGS=-Dwarnings KCFLAGS=-Werror W=1 \
+		src/bsdpipe.o $(patsubst %.c,%.o,$(wildcard src/sys/*.c))
 	if grep -rnE '\bunsafe [{a-z]|bindings::' src --include='*.rs' --exclude-dir=sys --exclude=sys.rs; then \
 		echo 'unsafe code and raw bindings belong in src/sys/' >&2; exit 1; fi
 	vm/lint-scripts

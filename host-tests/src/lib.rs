@@ -14,6 +14,7 @@ extern crate self as kernel;
 #[allow(dead_code, unused_imports, reason = "the rest of the module uses them")]
 mod module {
     pub(crate) mod account;
+    pub(crate) mod event;
     pub(crate) mod pipe;
     pub(crate) mod policy;
     pub(crate) mod ring;
@@ -24,7 +25,7 @@ mod prelude;
 mod properties;
 mod sys;
 
-use module::{account, pipe, policy, ring};
+use module::{account, event, pipe, policy, ring};
 
 /// Stands for `kernel::sync`.
 mod sync {

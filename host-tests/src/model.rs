@@ -84,7 +84,7 @@ impl Handle {
     fn splice_out(&self, blocks: usize) -> Vec<Label> {
         let buffer = Memory::zeroed(blocks * BLOCK);
         assert_eq!(self.0.wait_for_data(true), Ok(true));
-        let moved = self.0.consume(buffer.len(), Take::Remove, |data| {
+        let moved = self.0.consume(buffer.len(), Take::Remove, Patience::NonBlocking, |data| {
             Ok(data.drain(&mut Dest::new(&buffer)))
         });
         buffer.part(0..moved.unwrap().unwrap_or(0)).labels()

@@ -7,8 +7,9 @@
 
 mod memory;
 mod sync;
+mod trace;
 
-pub(crate) use self::{memory::*, sync::*};
+pub(crate) use self::{memory::*, sync::*, trace::*};
 
 use crate::prelude::*;
 use std::cell::Cell;
@@ -85,6 +86,8 @@ pub(crate) mod clock {
 
 pub(crate) mod task {
     use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
+
+    pub(crate) const IS_REAL_TIME: bool = false;
 
     pub(crate) fn id() -> usize {
         BuildHasherDefault::<DefaultHasher>::default().hash_one(loom::thread::current().id())

@@ -13,6 +13,7 @@
 use super::{read::Read, share::Sharing, storage::Storage, Pipe, Role, Window};
 use crate::{
     account::{Charge, Claim},
+    event::{Awaited, Event, WhyRecall},
     policy::{self, Backoff, Ending, LoanReport},
     ring::{self, PIPE_BUF},
     sys::{
@@ -20,7 +21,7 @@ use crate::{
         Resource, Sleep, WaitQueue, Word,
     },
 };
-use core::ops::Deref;
+use core::{mem, ops::Deref};
 use kernel::{prelude::*, sync::Arc};
 
 /// Pinned pages, counted against the pipe's owner.
@@ -46,6 +47,10 @@ struct Loan {
     /// How long the reader has spent copying from it.
     copying_ns: usize,
     recalled: bool,
+    /// It is more than the pipe holds, so a reader that goes by `FIONREAD` must hear of it again.
+    overhangs: bool,
+    /// The last copy from it faulted at once.
+    faulted: bool,
 }
 
 /// A pipe's loan, and what it knows of earlier ones.
@@ -57,7 +62,7 @@ pub(super) struct Lending {
     /// The bytes left in the loan. Written under its lock.
     left: Word,
     #[pin]
-    lender: WaitQueue,
+    pub(super) lender: WaitQueue,
     #[pin]
     sharing: Sharing,
     skip: Hint,
@@ -127,20 +132,23 @@ impl OpenLoan<'_> {
         let deadline = clock::tick().wrapping_add(clock::ticks_in(params::loan_ms()));
         let over = || lending.left() == 0 || !pipe.has(Role::Reader);
         let stirred = || over() || lending.sharing.is_offered();
-        while !over() && ring::precedes(clock::tick(), deadline) {
-            let sleep = Sleep::Until(deadline);
-            if pipe
-                .wait(Role::Writer, &lending.lender, sleep, stirred, stirred)
-                .is_err()
-            {
-                break;
+        let why = loop {
+            if over() {
+                break WhyRecall::Closed;
             }
-            lending.sharing.help();
-        }
+            if !ring::precedes(clock::tick(), deadline) {
+                break WhyRecall::Late;
+            }
+            let sleep = Sleep::Until(deadline);
+            match pipe.wait(Awaited::Loan, sleep, stirred, stirred) {
+                Ok(()) => lending.sharing.help(),
+                Err(_) => break WhyRecall::Signal,
+            }
+        };
 
         let mut slot = lending.loan.lock();
         let expired = lending.left.get() != 0;
-        pipe.recall_locked(&mut slot);
+        pipe.recall_locked(&mut slot, why);
         let Some(loan) = slot.take() else {
             return 0;
         };
@@ -203,9 +211,12 @@ impl Pipe {
             delivered: 0,
             copying_ns: 0,
             recalled: false,
+            overhangs: len > self.room(),
+            faulted: false,
         });
         self.writers.note_cpu();
         lending.loans.add(1);
+        self.trace(Event::Direct { bytes: len });
         let was_behind = self.has_data();
         lending.left.release(len);
         Some(OpenLoan {
@@ -225,11 +236,11 @@ impl Pipe {
     /// Closes the loan, if one is open, and keeps as much of it as fits.
     #[cold]
     pub(super) fn recall(&self) {
-        self.recall_locked(&mut self.lending.loan.lock());
+        self.recall_locked(&mut self.lending.loan.lock(), WhyRecall::Displaced);
         self.wake_lender();
     }
 
-    fn recall_locked(&self, loan: &mut Option<Loan>) {
+    fn recall_locked(&self, loan: &mut Option<Loan>, why: WhyRecall) {
         let (lending, left) = (&self.lending, self.lending.left.get());
         let Some(loan) = loan.as_mut().filter(|_| left != 0) else {
             return;
@@ -247,8 +258,16 @@ impl Pipe {
         loan.delivered += kept.len();
         loan.recalled = true;
         lending.recalls.add(1);
+        self.trace(Event::Recall {
+            left,
+            kept: kept.len(),
+            why,
+        });
         self.producer.head.release(kept.end());
         lending.left.release(0);
+        if loan.overhangs {
+            self.announce_rest();
+        }
     }
 
     /// Copies from the loan to a reader that has found the ring empty. It may find nothing.
@@ -295,10 +314,17 @@ impl Pipe {
         lending.direct_bytes.add(copied);
         lending.shared_bytes.add(shared.unwrap_or(0));
         lending.left.release(left - copied);
+        let is_stuck = mem::replace(&mut loan.faulted, faulted && copied == 0) && loan.faulted;
+        let overhangs = loan.overhangs;
         drop(guard);
 
         if copied == left {
             self.wake_lender();
+        } else if is_stuck {
+            // Taking the fault beforehand has not helped. From the ring, the copy itself can take it.
+            self.recall();
+        } else if overhangs {
+            self.announce_rest();
         }
         read.dest.advance(copied);
         read.done += copied;

@@ -26,7 +26,6 @@ pub(super) struct Read<'a, 'data> {
     pub(super) done: usize,
     /// The next position to read, while the consumer's lock is held.
     position: usize,
-    patience: Patience,
 }
 
 impl Pipe {
@@ -47,7 +46,6 @@ impl Pipe {
             dest,
             done: 0,
             position: 0,
-            patience,
         };
         loop {
             if !waiter.until_data(patience == Patience::Blocking)? {
@@ -70,11 +68,12 @@ impl Pipe {
         &self,
         max: usize,
         take: Take,
+        patience: Patience,
         drain: impl FnOnce(Window<'_>) -> Result<usize>,
     ) -> Result<Option<usize>> {
         // `drain` may block for any time, which must not happen under the loan's lock.
         self.consumer.read_size.set(0);
-        let ring = self.consumer.ring.lock_killable()?;
+        let ring = patience.lock(&self.consumer.ring)?;
         if self.lending.left() != 0 {
             self.recall();
         }
@@ -115,7 +114,7 @@ impl Read<'_, '_> {
     /// of a write that it has begun on, and moves `tail` only when it is done with the ring.
     fn drain(&mut self) -> Result {
         let consumer = &self.pipe.consumer;
-        let ring = self.patience.lock(&consumer.ring)?;
+        let ring = consumer.ring.lock_killable()?;
         self.position = consumer.tail.get();
         let result = self.take_all(ring.as_deref());
         consumer.tail.release(self.position);
@@ -146,9 +145,7 @@ impl Read<'_, '_> {
     }
 
     fn expects_piece(&self) -> bool {
-        self.done != 0
-            && self.patience != Patience::None
-            && self.pipe.producer.copying.acquire() != 0
+        self.done != 0 && self.pipe.producer.copying.acquire() != 0
     }
 
     fn copy(&mut self, queued: Window<'_>) -> Result {

@@ -6,95 +6,16 @@
 //! what it will hold at present, and rises above the capacity under a sustained stream. The ring's
 //! own size starts at nothing, and follows the contents up to the limit.
 
-use super::{Patience, Pipe};
+use super::{Patience, Pipe, Window};
 use crate::{
     account::{Charge, Claim},
+    event::Event,
     policy::{self, Draining, Growth},
     ring::{self, FIRST_POSITION},
-    sys::{clock, params, task, Buffer, Dest, Resource, Source, Usage},
+    sys::{clock, params, task, Buffer, Resource, Usage},
 };
-use core::ops::{Range, RangeInclusive};
+use core::ops::RangeInclusive;
 use kernel::{prelude::*, sync::Arc};
-
-/// A run of positions in a ring.
-#[derive(Clone, Copy)]
-pub(crate) struct Window<'a> {
-    ring: &'a Buffer,
-    start: usize,
-    len: usize,
-}
-
-impl<'a> Window<'a> {
-    pub(super) fn new(ring: &'a Buffer, start: usize, len: usize) -> Self {
-        Self { ring, start, len }
-    }
-
-    pub(super) fn start(self) -> usize {
-        self.start
-    }
-
-    pub(super) fn end(self) -> usize {
-        self.start.wrapping_add(self.len)
-    }
-
-    pub(crate) fn len(self) -> usize {
-        self.len
-    }
-
-    /// The first `len` bytes, or all if there are fewer.
-    pub(super) fn take(self, len: usize) -> Self {
-        Self {
-            len: self.len.min(len),
-            ..self
-        }
-    }
-
-    pub(super) fn split_at(self, len: usize) -> (Self, Self) {
-        let first = self.take(len);
-        (
-            first,
-            Self::new(self.ring, first.end(), self.len - first.len),
-        )
-    }
-
-    fn ranges(self) -> [Range<usize>; 2] {
-        ring::split(self.start, self.len, self.ring.size())
-    }
-
-    /// Runs `copy` on each contiguous part, until one falls short. Gives the total.
-    #[inline(always)]
-    fn copy_parts(self, mut copy: impl FnMut(Range<usize>) -> usize) -> usize {
-        let [first, second] = self.ranges();
-        let first_len = first.len();
-        let copied = copy(first);
-        if copied < first_len || second.is_empty() {
-            return copied;
-        }
-        copied + copy(second)
-    }
-
-    /// Copies `source` in, until it ends or faults.
-    #[inline(always)]
-    pub(crate) fn fill(self, source: &mut Source<'_>) -> usize {
-        self.copy_parts(|range| self.ring.fill(range, source))
-    }
-
-    /// Copies out to `dest`, until it ends or faults.
-    #[inline(always)]
-    pub(crate) fn drain(self, dest: &mut Dest<'_>) -> usize {
-        self.copy_parts(|range| self.ring.drain(range, dest))
-    }
-
-    /// Lets `read` read these bytes.
-    pub(crate) fn as_source<T>(self, read: impl FnOnce(&mut Source<'_>) -> T) -> T {
-        self.ring.as_iter(self.ranges(), read)
-    }
-
-    /// Lets `write` write these bytes.
-    pub(crate) fn as_dest<T>(self, write: impl FnOnce(&mut Dest<'_>) -> T) -> T {
-        self.ring.as_iter(self.ranges(), write)
-    }
-}
 
 /// What the producer's lock guards.
 pub(super) struct Storage {
@@ -210,6 +131,10 @@ impl Pipe {
                     .is_ok()
                 {
                     self.limit.set(size);
+                    self.trace(Event::Grow {
+                        from: limit,
+                        to: size,
+                    });
                     self.pass_on_room();
                 }
                 self.trim_charge(storage);
@@ -225,7 +150,7 @@ impl Pipe {
         let new = Arc::new(Buffer::new(size)?, GFP_KERNEL_ACCOUNT)?;
         let mut ring = patience.lock(&self.consumer.ring)?;
         if let Some(queued) = self.queued_in(ring.as_deref()) {
-            queued.as_source(|source| Window::new(&new, queued.start, queued.len).fill(source));
+            queued.as_source(|source| Window::new(&new, queued.start(), queued.len()).fill(source));
         }
         *ring = Some(new.clone());
         drop(ring);

@@ -2,23 +2,13 @@
 
 //! Waiting: spin or sleep. `wake.rs` is the other half, and says why no wake-up is lost.
 
-use super::{Pipe, Role};
+use super::{party::Party, Pipe, Role};
 use crate::{
+    event::{Awaited, Event},
     ring::{self, PIPE_BUF},
-    sys::{clock, params, task, Sleep, WaitQueue},
+    sys::{clock, params, task, Sleep},
 };
 use kernel::prelude::*;
-
-/// Spins until `ready`, for at most `budget_ns` from `start_ns`, while nobody needs this CPU.
-fn spin(start_ns: usize, budget_ns: usize, ready: impl Fn() -> bool) -> bool {
-    while task::may_spin() && clock::nanoseconds().wrapping_sub(start_ns) < budget_ns {
-        task::relax();
-        if ready() {
-            return true;
-        }
-    }
-    false
-}
 
 /// One call's waits. Passes on, when dropped, any wake-up that they used up.
 pub(super) struct Waiter<'a> {
@@ -51,13 +41,7 @@ impl<'a> Waiter<'a> {
             }
             self.waited = true;
             let ready = || pipe.has_data() || !pipe.has(Role::Writer);
-            pipe.wait(
-                Role::Reader,
-                &pipe.readers.queue,
-                Sleep::InTurn,
-                ready,
-                ready,
-            )?;
+            pipe.wait(Awaited::Data, Sleep::InTurn, ready, ready)?;
         }
         Ok(true)
     }
@@ -73,13 +57,7 @@ impl<'a> Waiter<'a> {
         // Spinning for less than a page would put both sides on the same cache lines.
         let roomy = || pipe.room() >= PIPE_BUF || is_broken();
         let ready = || pipe.fits(len) || is_broken();
-        pipe.wait(
-            Role::Writer,
-            &pipe.writers.queue,
-            Sleep::InTurn,
-            roomy,
-            ready,
-        )
+        pipe.wait(Awaited::Room, Sleep::InTurn, roomy, ready)
     }
 }
 
@@ -94,35 +72,72 @@ impl Drop for Waiter<'_> {
 }
 
 impl Pipe {
+    /// The party that waits for `awaited`, and the one that it waits on.
+    fn parties(&self, awaited: Awaited) -> (&Party, &Party) {
+        match awaited {
+            Awaited::Data | Awaited::Piece => (&self.readers, &self.writers),
+            Awaited::Room | Awaited::Loan => (&self.writers, &self.readers),
+        }
+    }
+
+    /// Spins until `ready`, for at most `budget_ns` from `start_ns`, while nobody needs this CPU.
+    fn spin(
+        &self,
+        awaited: Awaited,
+        start_ns: usize,
+        budget_ns: usize,
+        ready: impl Fn() -> bool,
+    ) -> bool {
+        if budget_ns == 0 || !task::may_spin() {
+            return false;
+        }
+        self.parties(awaited).0.history.spins.add(1);
+        let mut ns = 0;
+        let came = loop {
+            task::relax();
+            if ready() {
+                break true;
+            }
+            ns = clock::nanoseconds().wrapping_sub(start_ns);
+            if ns >= budget_ns || !task::may_spin() {
+                break false;
+            }
+        };
+        self.trace(Event::Spin { awaited, ns, came });
+        came
+    }
+
+    fn sleep(&self, awaited: Awaited, how: Sleep, ready: impl Fn() -> bool) -> Result {
+        let us = self.parties(awaited).0;
+        let queue = match awaited {
+            Awaited::Loan => &self.lending.lender,
+            _ => &us.queue,
+        };
+        self.trace(Event::Sleep { awaited });
+        us.sleep(queue, how, ready)
+    }
+
     /// Spin or sleep? Spins for `worthwhile` if that has been paying, then sleeps until `ready`.
     #[inline(never)]
     pub(super) fn wait(
         &self,
-        role: Role,
-        queue: &WaitQueue,
+        awaited: Awaited,
         how: Sleep,
         worthwhile: impl Fn() -> bool,
         ready: impl Fn() -> bool,
     ) -> Result {
-        let (us, them) = match role {
-            Role::Reader => (&self.readers, &self.writers),
-            Role::Writer => (&self.writers, &self.readers),
-        };
+        let (us, them) = self.parties(awaited);
         let max_ns = params::spin_ns();
         if us.note_cpu() == them.cpu.get() || max_ns == 0 {
-            return us.sleep(queue, how, ready);
+            return self.sleep(awaited, how, ready);
         }
 
         let (waits, start_ns) = (us.waits(), clock::nanoseconds());
-        let budget_ns = waits.spin_ns(max_ns);
-        if budget_ns != 0 {
-            us.history.spins.add(1);
-            if spin(start_ns, budget_ns, worthwhile) {
-                us.remember(waits.after_spin());
-                return Ok(());
-            }
+        if self.spin(awaited, start_ns, waits.spin_ns(max_ns), worthwhile) {
+            us.remember(waits.after_spin());
+            return Ok(());
         }
-        us.sleep(queue, how, ready)?;
+        self.sleep(awaited, how, ready)?;
         let woken_ns = us.history.woken_ns.get();
         if ring::precedes(start_ns, woken_ns) {
             let wake_ns = clock::nanoseconds().wrapping_sub(woken_ns);
@@ -136,11 +151,17 @@ impl Pipe {
     pub(super) fn wait_for_piece(&self, position: usize) -> Result {
         let producer = &self.producer;
         let ready = || producer.copying.get() == 0 || producer.head.get() != position;
-        if self.writers.is_elsewhere() && spin(clock::nanoseconds(), params::spin_ns(), ready) {
+        if self.writers.is_elsewhere()
+            && self.spin(
+                Awaited::Piece,
+                clock::nanoseconds(),
+                params::spin_ns(),
+                ready,
+            )
+        {
             return Ok(());
         }
-        self.readers
-            .sleep(&self.readers.queue, Sleep::Killably, ready)
+        self.sleep(Awaited::Piece, Sleep::Killably, ready)
     }
 
     /// Waits, if allowed, until there is data, and leaves it there. Gives `false` at the end.

@@ -10,7 +10,10 @@
 //! it ends, if there is something left for the next.
 
 use super::Pipe;
-use crate::{ring::PIPE_BUF, sys::full_barrier};
+use crate::{
+    ring::PIPE_BUF,
+    sys::{full_barrier, WaitQueue},
+};
 
 impl Pipe {
     /// Tells the readers of a write. Every write is an edge for `epoll`.
@@ -18,7 +21,7 @@ impl Pipe {
     pub(super) fn announce_data(&self) {
         full_barrier();
         if self.readers.queue.has_waiters() {
-            self.wake_reader();
+            self.wake_reader(WaitQueue::hand_over);
         }
         self.readers.sigio.send();
         if self.writers.queue.has_waiters() && self.room() < PIPE_BUF {
@@ -34,20 +37,24 @@ impl Pipe {
     }
 
     #[inline(never)]
-    fn wake_reader(&self) {
+    fn wake_reader(&self, wake: impl FnOnce(&WaitQueue)) {
         self.writers.note_cpu();
         self.readers.note_wake_up();
-        self.readers.queue.hand_over();
+        wake(&self.readers.queue);
     }
 
     /// Tells the readers of part of a write, whose writer keeps its CPU to go on.
     pub(super) fn announce_piece(&self) {
         full_barrier();
         if self.readers.queue.has_waiters() {
-            self.writers.note_cpu();
-            self.readers.note_wake_up();
-            self.readers.queue.wake_one();
+            self.wake_reader(WaitQueue::wake_one);
         }
+    }
+
+    /// Tells the readers of lent bytes that had not fitted, as Linux's writer does when it refills.
+    pub(super) fn announce_rest(&self) {
+        self.readers.queue.wake_one();
+        self.readers.sigio.send();
     }
 
     /// Tells the writers of a read.

@@ -4,6 +4,7 @@
 
 use super::{storage::Storage, wait::Waiter, Patience, Pipe, Role, Window};
 use crate::{
+    event::{Event, WhyRing},
     policy::{self, Direct, Prospect, PIECE},
     ring::{self, PIPE_BUF},
     sys::{clock, params, task, Guard, Source},
@@ -42,6 +43,8 @@ struct Write<'a, 'data> {
     pipe: &'a Pipe,
     source: &'a mut Source<'data>,
     mode: Mode,
+    /// Why no part of it may be lent, if so.
+    barred: Option<WhyRing>,
     /// The write is all or nothing.
     atomic: bool,
     /// Part of it has been lent, so a larger ring would only take bytes from the next loan.
@@ -54,16 +57,21 @@ impl Pipe {
     /// Writes as much of `source` as `mode` allows.
     #[inline(always)]
     pub(crate) fn write(&self, source: &mut Source<'_>, mode: Mode) -> Written {
-        let lend = mode.lend && policy::may_lend(source.len(), params::mindirect());
-        if !lend && !mode.packets && (1..=PIPE_BUF).contains(&source.len()) {
-            if let Some(written) = self.write_small(source, mode.patience) {
+        let barred = match policy::may_lend(source.len(), params::mindirect()) {
+            true => (!mode.lend).then_some(WhyRing::Mode),
+            false => Some(WhyRing::Threshold),
+        };
+        let is_small = !mode.packets && (1..=PIPE_BUF).contains(&source.len());
+        if let (true, Some(why)) = (is_small, barred) {
+            if let Some(written) = self.write_small(source, mode.patience, why) {
                 return written;
             }
         }
         let mut write = Write {
             pipe: self,
             atomic: source.len() <= PIPE_BUF,
-            mode: Mode { lend, ..mode },
+            mode,
+            barred,
             source,
             has_lent: false,
             done: 0,
@@ -78,7 +86,12 @@ impl Pipe {
     /// The common case, for which the calls and tests of [`Write`] would cost more than the copy:
     /// an atomic write that fits in the ring as it stands. Gives `None` for any other.
     #[inline(always)]
-    fn write_small(&self, source: &mut Source<'_>, patience: Patience) -> Option<Written> {
+    fn write_small(
+        &self,
+        source: &mut Source<'_>,
+        patience: Patience,
+        why: WhyRing,
+    ) -> Option<Written> {
         let (mut storage, count) = (self.begin_write(patience).ok()?, source.len());
         let free = self.ready_room(&mut storage, count)?;
         if free.fill(source) < count {
@@ -89,6 +102,7 @@ impl Pipe {
         }
         self.producer.head.release(free.end());
         drop(storage);
+        self.trace(Event::Ring { bytes: count, why });
         self.announce_data();
         Some(Written {
             count,
@@ -112,6 +126,10 @@ impl Pipe {
         self.producer.head.release(free.take(len).end());
         drop(storage);
         if len != 0 {
+            self.trace(Event::Ring {
+                bytes: len,
+                why: WhyRing::Mode,
+            });
             self.announce_data();
         }
         Ok(Some(len))
@@ -143,10 +161,14 @@ impl Write<'_, '_> {
     fn run(&mut self) -> Result {
         let mut waiter = Waiter::new(self.pipe, Role::Writer);
         while !self.source.is_empty() {
-            if self.mode.lend && self.should_lend() && self.lend()? {
-                continue;
-            }
-            if self.enqueue()? {
+            let why = match self.barred.or_else(|| self.objection()) {
+                Some(why) => why,
+                None => match self.lend()? {
+                    Some(why) => why,
+                    None => continue,
+                },
+            };
+            if self.enqueue(why)? {
                 continue;
             }
             if self.mode.patience != Patience::Blocking {
@@ -159,29 +181,40 @@ impl Write<'_, '_> {
         Ok(())
     }
 
-    /// Ring or direct?
-    fn should_lend(&self) -> bool {
-        let (pipe, len) = (self.pipe, self.source.len());
-        let wanted = params::direct() == Direct::Always || {
-            let talks_to_itself = pipe.consumer.task.get() == task::id();
-            policy::loan_may_pay(Prospect {
-                len,
-                contiguous: self.source.contiguous_len(),
-                spliced: self.source.is_spliced(),
-                read_size: if talks_to_itself {
-                    0
-                } else {
-                    pipe.consumer.read_size.get()
-                },
-                apart: pipe.readers.is_elsewhere(),
-            }) && !pipe.lending.is_backing_off()
-        };
-        wanted && pipe.room() >= len.min(PIPE_BUF) && !task::signal_pending()
+    /// Ring or direct? Gives the reason if the next part should not be lent.
+    fn objection(&self) -> Option<WhyRing> {
+        let pipe = self.pipe;
+        let is_adaptive = params::direct() == Direct::Adaptive;
+        if is_adaptive && !policy::loan_may_pay(self.prospect()) {
+            Some(WhyRing::Sizes)
+        } else if is_adaptive && pipe.lending.is_backing_off() {
+            Some(WhyRing::Backoff)
+        } else if pipe.room() < self.source.len().min(PIPE_BUF) {
+            Some(WhyRing::Busy)
+        } else {
+            task::signal_pending().then_some(WhyRing::Signal)
+        }
     }
 
-    /// Lends the next part of the source. Says whether the pipe took all of that part.
+    fn prospect(&self) -> Prospect {
+        let consumer = &self.pipe.consumer;
+        let talks_to_itself = consumer.task.get() == task::id();
+        Prospect {
+            len: self.source.len(),
+            contiguous: self.source.contiguous_len(),
+            spliced: self.source.is_spliced(),
+            read_size: if talks_to_itself {
+                0
+            } else {
+                consumer.read_size.get()
+            },
+            apart: self.pipe.readers.is_elsewhere(),
+        }
+    }
+
+    /// Lends the next part of the source. Gives the reason if the pipe did not take all of it.
     #[inline(never)]
-    fn lend(&mut self) -> Result<bool> {
+    fn lend(&mut self) -> Result<Option<WhyRing>> {
         let (pipe, patience, start_ns) = (self.pipe, self.mode.patience, clock::nanoseconds());
         let len = self.source.len().min(policy::LOAN_WINDOW);
 
@@ -192,15 +225,15 @@ impl Write<'_, '_> {
             .reserve(&mut storage, len.min(PIPE_BUF)..=len, patience)?
             .is_none()
         {
-            return Ok(false);
+            return Ok(Some(WhyRing::Busy));
         }
         let Ok(pages) = pipe.pin(self.source.footprint(len), || self.source.pin(len)) else {
             // The copy will find the bad address, if that is what it was.
-            self.mode.lend = false;
-            return Ok(false);
+            self.barred = Some(WhyRing::Unpinnable);
+            return Ok(self.barred);
         };
         let Some(loan) = pipe.open_loan(&storage, pages) else {
-            return Ok(false);
+            return Ok(Some(WhyRing::Busy));
         };
         drop(storage);
         pipe.announce_data();
@@ -209,11 +242,11 @@ impl Write<'_, '_> {
         self.has_lent = true;
         self.source.advance(delivered);
         self.done += delivered;
-        Ok(delivered == len)
+        Ok((delivered < len).then_some(WhyRing::Recalled))
     }
 
     /// Copies what fits into the ring. Says whether it is worth going on without a wait.
-    fn enqueue(&mut self) -> Result<bool> {
+    fn enqueue(&mut self, why: WhyRing) -> Result<bool> {
         let (pipe, left) = (self.pipe, self.source.len());
         let most = if self.mode.packets {
             left.min(PIPE_BUF)
@@ -242,7 +275,9 @@ impl Write<'_, '_> {
         let all_fitted = free.len() == most;
         drop(storage);
 
-        if self.done != before {
+        let bytes = self.done - before;
+        if bytes != 0 {
+            pipe.trace(Event::Ring { bytes, why });
             pipe.announce_data();
         }
         result.map(|()| all_fitted)
@@ -250,8 +285,7 @@ impl Write<'_, '_> {
 
     fn copy(&mut self, mut free: Window<'_>) -> Result {
         let pipe = self.pipe;
-        // A reader on another CPU can start on one piece while we copy the next.
-        if free.len() <= PIECE || !pipe.readers.is_elsewhere() {
+        if !policy::pieces_pay(free.len(), pipe.readers.is_elsewhere(), task::IS_REAL_TIME) {
             return self.copy_piece(free);
         }
         let result = loop {

@@ -117,8 +117,7 @@ impl Devices {
                 nodes,
                 _region: region,
                 _entries: Entries::new(first, count as u32)?,
-                // Last, as opens can come at once.
-                // SAFETY: The slot is valid for writes and pinned, and the operations are static.
+                                // SAFETY: The slot is valid for writes and pinned, and the operations are static.
                 cdev <- Opaque::try_ffi_init(|cdev: *mut bindings::cdev| unsafe {
                     bindings::cdev_init(cdev, OPERATIONS.get());
                     (*cdev).owner = THIS_MODULE;
@@ -141,7 +140,8 @@ impl PinnedDrop for Devices {
 ///
 /// # Safety
 ///
-/// `inode` must be that of one of these devices, and be in the midst of an open.
+/// `inode` must be that of one of these devices, and be in the midst of an open. The module must
+/// have loaded.
 pub(super) unsafe fn node_of(inode: *mut bindings::inode) -> Option<Arc<Node>> {
     // SAFETY: During an open, a character device's inode points to its `cdev`.
     let (cdev, number) = unsafe { ((*inode).__bindgen_anon_5.i_cdev, (*inode).i_rdev) };

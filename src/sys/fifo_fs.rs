@@ -5,7 +5,7 @@
 use super::{
     clock, glue,
     inode::{Inode, SUPER_OPERATIONS},
-    to_errno, Static, THIS_MODULE,
+    module, to_errno, Static, THIS_MODULE,
 };
 use crate::node::{Kind, Node};
 use core::ptr;
@@ -161,6 +161,9 @@ unsafe extern "C" fn mkdir(
 ///
 /// For the VFS alone, as `file_system_type::init_fs_context`.
 unsafe extern "C" fn init_fs_context(context: *mut bindings::fs_context) -> c_int {
+    if module::is_loading() {
+        return ENODEV.to_errno();
+    }
     // SAFETY: The context is ours to set up, and the operations are static.
     unsafe { glue::bsdpipe_set_context_operations(context, CONTEXT_OPERATIONS.get()) };
     0

@@ -3,7 +3,6 @@
 //! More about an open file than the `kernel` crate tells.
 
 use super::{clock::Time, glue};
-use crate::pipe::Patience;
 use kernel::{
     bindings,
     fs::{file::flags, LocalFile},
@@ -19,6 +18,12 @@ pub(super) fn has_mode(file: &LocalFile, mode: u32) -> bool {
 pub(super) fn inode_of(file: &LocalFile) -> *mut bindings::inode {
     // SAFETY: The file is valid, and this field never changes.
     unsafe { (*file.as_ptr()).f_inode }
+}
+
+/// The file's type, as one of the `S_IF*` values.
+pub(super) fn type_of(file: &LocalFile) -> u32 {
+    // SAFETY: The inode is valid, and its type never changes.
+    u32::from(unsafe { (*inode_of(file)).i_mode }) & bindings::S_IFMT
 }
 
 /// Questions and changes that any open file allows.
@@ -54,40 +59,5 @@ impl FileExt for LocalFile {
     fn set_modified(&self, time: Time) {
         // SAFETY: As above.
         unsafe { glue::bsdpipe_set_mtime(inode_of(self), time.0) };
-    }
-}
-
-/// One read or write: its file, and its own flags.
-#[derive(Clone, Copy)]
-pub(crate) struct Call<'a> {
-    pub(crate) file: &'a LocalFile,
-    flags: u32,
-}
-
-impl Call<'_> {
-    /// # Safety
-    ///
-    /// `kiocb` must be valid, and its file stay open for the result's lifetime.
-    pub(super) unsafe fn from_raw(kiocb: *const bindings::kiocb) -> Self {
-        // SAFETY: By the caller's promise.
-        let (file, flags) = unsafe { ((*kiocb).ki_filp, (*kiocb).ki_flags as u32) };
-        // SAFETY: The file stays open, and a `LocalFile` stays with this task.
-        let file = unsafe { LocalFile::from_raw_file(file) };
-        Self { file, flags }
-    }
-
-    pub(crate) fn patience(self) -> Patience {
-        if self.flags & glue::BSDPIPE_IOCB_NOWAIT != 0 {
-            Patience::None
-        } else if self.file.is_blocking() {
-            Patience::Blocking
-        } else {
-            Patience::NonBlocking
-        }
-    }
-
-    /// Not `RWF_NOSIGNAL`.
-    pub(crate) fn may_signal(self) -> bool {
-        self.flags & glue::BSDPIPE_IOCB_NOSIGNAL == 0
     }
 }

@@ -20,6 +20,8 @@
 
 #include <uapi/bsdpipe.h>
 
+#include "tracepoints.h"
+
 #define BSDPIPE_CONSTANT(name) static const unsigned int BSDPIPE_##name __maybe_unused = (__force unsigned int)name
 
 BSDPIPE_CONSTANT(EPOLLERR);

@@ -2,7 +2,10 @@
 
 //! One of Linux's own pipes, as the other side of a splice.
 
-use super::{file::inode_of, from_ssize, glue, task, Source};
+use super::{
+    file::{inode_of, type_of},
+    from_ssize, glue, task, Source,
+};
 use core::{mem::ManuallyDrop, ptr};
 use kernel::{
     bindings,
@@ -33,15 +36,13 @@ impl LinuxPipe {
 
     /// The pipe that `file` is open on, if it is one of Linux's.
     pub(crate) fn of(file: &LocalFile) -> Option<&Self> {
-        let inode = inode_of(file);
-        // SAFETY: The inode is valid, and its type never changes.
-        if u32::from(unsafe { (*inode).i_mode }) & bindings::S_IFMT != bindings::S_IFIFO {
+        if type_of(file) != bindings::S_IFIFO {
             return None;
         }
         // SAFETY: Both are valid, and in a FIFO's inode this union holds a pipe or null.
         let (pipe, private) = unsafe {
             (
-                (*inode).__bindgen_anon_5.i_pipe,
+                (*inode_of(file)).__bindgen_anon_5.i_pipe,
                 (*file.as_ptr()).private_data,
             )
         };

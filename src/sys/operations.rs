@@ -5,8 +5,8 @@
 //! A file with these operations holds a `KBox<End>` in `private_data`, from its open to its release.
 
 use super::{
-    devices, glue, inode, to_errno, to_ssize, Call, Dest, FileExt, LinuxPipe, LockedLinuxPipe,
-    Poller, Source, Static, THIS_MODULE,
+    devices, glue, inode, module, to_errno, to_ssize, Call, Dest, FileExt, LinuxPipe,
+    LockedLinuxPipe, Poller, SigioRequest, Source, Static, THIS_MODULE,
 };
 use crate::{end::End, ioctl, pipe::Take, splice::Ours};
 use core::ptr;
@@ -70,7 +70,11 @@ unsafe fn ours<'a>(file: *mut bindings::file) -> Ours<'a> {
 ///
 /// For the VFS alone, as `file_operations::open`.
 unsafe extern "C" fn open(inode: *mut bindings::inode, file: *mut bindings::file) -> c_int {
-    // SAFETY: These operations are only reached through one of our devices or one of our inodes.
+    if module::is_loading() {
+        return ENXIO.to_errno();
+    }
+    // SAFETY: These operations are only reached through one of our devices or one of our inodes,
+    // and the module has loaded.
     let node = unsafe {
         match u32::from((*inode).i_mode) & bindings::S_IFMT {
             bindings::S_IFCHR => devices::node_of(inode),
@@ -137,8 +141,11 @@ unsafe extern "C" fn poll(file: *mut bindings::file, table: *mut bindings::poll_
 /// For the VFS alone, as `file_operations::fasync`.
 unsafe extern "C" fn fasync(fd: c_int, file: *mut bindings::file, on: c_int) -> c_int {
     // SAFETY: The file has our operations, and is not released before this returns.
-    let Ours { end, file } = unsafe { ours(file) };
-    to_errno(end.set_sigio(file, (on != 0).then_some(fd)))
+    let end = unsafe { &*(*file).private_data.cast::<End>() };
+    // SAFETY: The file is valid for the call. An end applies its requests one at a time, always to
+    // the same lists, and the last close comes here if the file is on any.
+    let request = unsafe { SigioRequest::new(file, (on != 0).then_some(fd)) };
+    to_errno(end.set_sigio(request))
 }
 
 /// # Safety

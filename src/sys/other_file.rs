@@ -5,7 +5,7 @@
 //! The kernel's splice operations need a Linux pipe, so these use `read_iter` and `write_iter`.
 
 use super::{
-    file::{has_mode, inode_of},
+    file::{has_mode, inode_of, type_of},
     from_ssize, glue, Dest, Source,
 };
 use core::ptr;
@@ -61,11 +61,6 @@ impl<'a> OtherFile<'a> {
         unsafe { &*(*self.file.as_ptr()).f_op }
     }
 
-    fn kind(&self) -> u32 {
-        // SAFETY: The inode is valid, and its type never changes.
-        u32::from(unsafe { (*inode_of(self.file)).i_mode }) & bindings::S_IFMT
-    }
-
     fn verify(&self, direction: u32, positional_mode: u32, len: usize) -> Result {
         if self.offset.is_some() && !has_mode(self.file, positional_mode) {
             return Err(EINVAL);
@@ -79,7 +74,7 @@ impl<'a> OtherFile<'a> {
     fn require(self, is_able: bool, is_generic: bool) -> Result<Self> {
         // SAFETY: The inode is valid, and its device number never changes.
         let major = unsafe { (*inode_of(self.file)).i_rdev } >> glue::BSDPIPE_MINORBITS;
-        let is_plain = match self.kind() {
+        let is_plain = match type_of(self.file) {
             bindings::S_IFREG | bindings::S_IFBLK | bindings::S_IFSOCK => true,
             bindings::S_IFCHR => is_generic || major == glue::BSDPIPE_MEM_MAJOR,
             _ => false,
@@ -111,7 +106,7 @@ impl<'a> OtherFile<'a> {
     /// Reads into `dest`. Only a socket heeds `wait`, as in `splice`.
     pub(crate) fn read(&mut self, dest: &mut Dest<'_>, wait: bool) -> Result<usize> {
         let file = self.file.as_ptr();
-        let hurry = !wait && self.kind() == bindings::S_IFSOCK;
+        let hurry = !wait && type_of(self.file) == bindings::S_IFSOCK;
         let flags = if hurry {
             glue::BSDPIPE_RWF_NOWAIT as c_int
         } else {

@@ -2,9 +2,9 @@
 
 //! The second way in: the hidden file system that gives each pair an inode.
 //!
-//! It is mounted for as long as the module is loaded, so its type cannot hold the module as others
-//! do. Each of its dentries does instead. That covers an `O_PATH` descriptor too, which has no
-//! operations of ours.
+//! It is mounted for as long as the module is loaded, so its superblock cannot hold the module all
+//! that time, as others do. Each of its dentries does instead. That covers an `O_PATH` descriptor
+//! too, which has no operations of ours.
 
 use super::{
     glue,
@@ -24,6 +24,7 @@ use kernel::{
 
 static TYPE: Static<bindings::file_system_type> = Static::new(bindings::file_system_type {
     name: kernel::str::as_char_ptr_in_const_context(c"bsdpipe_pairs"),
+    owner: THIS_MODULE,
     init_fs_context: Some(init_fs_context),
     kill_sb: Some(bindings::kill_anon_super),
     ..pin_init::zeroed()
@@ -41,7 +42,7 @@ static DENTRY_OPERATIONS: Static<bindings::dentry_operations> =
 ///
 /// # Invariants
 ///
-/// It owns the reference that `kern_mount` gave.
+/// It owns the reference that `kern_mount` gave, and owes the superblock one to the module.
 pub(crate) struct PairFileSystem(*mut bindings::vfsmount);
 
 // SAFETY: A mount belongs to no task.
@@ -52,7 +53,10 @@ unsafe impl Sync for PairFileSystem {}
 impl PairFileSystem {
     pub(super) fn mount() -> Result<Self> {
         // SAFETY: The type is static, and the mount is gone before the module is.
-        from_err_ptr(unsafe { bindings::kern_mount(TYPE.get()) }).map(Self)
+        let mount = from_err_ptr(unsafe { bindings::kern_mount(TYPE.get()) })?;
+        // SAFETY: The superblock has taken this reference, and `drop` gives it back in time.
+        unsafe { bindings::module_put(THIS_MODULE) };
+        Ok(Self(mount))
     }
 
     pub(crate) fn new_inode(&self, node: Arc<Node>) -> Result<PairInode<'_>> {
@@ -65,17 +69,10 @@ impl PairFileSystem {
 
 impl Drop for PairFileSystem {
     fn drop(&mut self) {
-        // The task that let go of the last dentry, and so of the module, may still be on its way out
-        // of our code. Its reference to the mount goes after that, and must not be the last.
-        // SAFETY: By the invariant, the mount is valid. With a second reference, `may_umount` says
-        // whether anyone else has one.
-        unsafe {
-            bindings::mntget(self.0);
-            while bindings::may_umount(self.0) == 0 {
-                bindings::msleep(1);
-            }
-            bindings::mntput(self.0);
-        }
+        // The superblock may outlive the unmount: a `sync` may be passing over it, or the task that
+        // let go of the last dentry may still be in our code. This makes `Holders` wait for it.
+        // SAFETY: The module's structure is valid, and by the invariant the reference is owed.
+        unsafe { bindings::__module_get(THIS_MODULE) };
         // SAFETY: By the invariant, this reference is ours.
         unsafe { bindings::kern_unmount(self.0) };
     }

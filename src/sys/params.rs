@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The module's parameters. `glue.c` declares them, as Rust cannot yet make one writable.
+//! The module's parameters. `declare_params.c` declares them, as Rust cannot yet make one writable.
 
 use super::{to_errno, Static, Word};
 use crate::{
@@ -141,7 +141,7 @@ static BSDPIPE_PARAM_OPERATIONS: Static<bindings::kernel_param_ops> =
 
 /// # Safety
 ///
-/// `declared` must be one of the declarations in `glue.c`.
+/// `declared` must be one of the declarations in `declare_params.c`.
 unsafe fn param_of(declared: *const bindings::kernel_param) -> &'static Param {
     // SAFETY: Each of those has one of the statics above as its argument.
     unsafe { &*(*declared).__bindgen_anon_1.arg.cast::<Param>() }
@@ -149,7 +149,7 @@ unsafe fn param_of(declared: *const bindings::kernel_param) -> &'static Param {
 
 /// # Safety
 ///
-/// `text` must end in a NUL, and `declared` be one of the declarations in `glue.c`.
+/// `text` must end in a NUL, and `declared` be one of the declarations in `declare_params.c`.
 unsafe extern "C" fn set(text: *const c_char, declared: *const bindings::kernel_param) -> c_int {
     // SAFETY: Both by the caller's promise.
     let (param, text) = unsafe { (param_of(declared), CStr::from_char_ptr(text)) };
@@ -158,7 +158,7 @@ unsafe extern "C" fn set(text: *const c_char, declared: *const bindings::kernel_
 
 /// # Safety
 ///
-/// `page` must be a writable page, and `declared` one of the declarations in `glue.c`.
+/// `page` must be a writable page, and `declared` one of the declarations in `declare_params.c`.
 unsafe extern "C" fn get(page: *mut c_char, declared: *const bindings::kernel_param) -> c_int {
     // SAFETY: By the caller's promise.
     let param = unsafe { param_of(declared) };

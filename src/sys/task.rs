@@ -7,6 +7,9 @@ use kernel::{bindings, cpu::CpuId, prelude::*, task::Task};
 
 pub(crate) use kernel::processor::cpu_relax as relax;
 
+/// Whether a task that waits for a lock lends its priority to the holder.
+pub(crate) const IS_REAL_TIME: bool = cfg!(CONFIG_PREEMPT_RT);
+
 /// A number that no other living task has.
 pub(crate) fn id() -> usize {
     Task::current_raw().addr()

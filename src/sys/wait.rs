@@ -1,28 +1,16 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Wait queues, and the two other ways to hear of a change: `poll` and `SIGIO`.
+//! Wait queues.
 
 use super::{clock, glue, task};
 use core::ptr;
 use kernel::{
     bindings, container_of,
-    error::to_result,
-    fs::LocalFile,
     prelude::*,
     static_lock_class,
     task::{TASK_INTERRUPTIBLE, TASK_NORMAL},
     types::Opaque,
 };
-
-/// The events of `poll`.
-pub(crate) mod events {
-    use super::glue;
-
-    pub(crate) const READABLE: u32 = glue::BSDPIPE_EPOLLIN | glue::BSDPIPE_EPOLLRDNORM;
-    pub(crate) const WRITABLE: u32 = glue::BSDPIPE_EPOLLOUT | glue::BSDPIPE_EPOLLWRNORM;
-    pub(crate) const HUNG_UP: u32 = glue::BSDPIPE_EPOLLHUP;
-    pub(crate) const ERROR: u32 = glue::BSDPIPE_EPOLLERR;
-}
 
 /// What ends a sleep.
 #[derive(Clone, Copy)]
@@ -75,6 +63,10 @@ impl WaitQueue {
                 glue::bsdpipe_timer_setup(slot, Some(Self::on_timer))
             }),
         })
+    }
+
+    pub(super) fn as_raw(&self) -> *mut bindings::wait_queue_head {
+        self.head.get()
     }
 
     /// Whether anyone sleeps or polls here. Only meaningful after a full barrier.
@@ -176,78 +168,4 @@ fn schedule(how: Sleep) -> Result {
     // SAFETY: This task may sleep.
     unsafe { bindings::schedule() };
     Ok(())
-}
-
-/// A call of `poll`, `select` or `epoll` on one file.
-///
-/// # Invariants
-///
-/// `table` is null or valid for `'a`.
-pub(crate) struct Poller<'a> {
-    file: &'a LocalFile,
-    table: *mut bindings::poll_table,
-}
-
-impl<'a> Poller<'a> {
-    /// # Safety
-    ///
-    /// `table` must be null or valid for `'a`. Each queue that is watched must live as long as
-    /// `file` is open.
-    pub(super) unsafe fn new(file: &'a LocalFile, table: *mut bindings::poll_table) -> Self {
-        Self { file, table }
-    }
-
-    /// Joins `queue`, if the caller wants to, and then passes a full barrier.
-    pub(crate) fn watch(&self, queue: &'a WaitQueue) {
-        // SAFETY: The table is null or valid, and the queue outlives the file, which leaves it.
-        unsafe { bindings::poll_wait(self.file.as_ptr(), queue.head.get(), self.table) };
-    }
-}
-
-/// The files that want `SIGIO` for one kind of event.
-///
-/// # Invariants
-///
-/// `list` is null, or a list that only `fasync_helper` changes.
-pub(crate) struct Sigio {
-    list: Opaque<*mut bindings::fasync_struct>,
-    band: c_int,
-}
-
-// SAFETY: The list has its own locks, and belongs to no task.
-unsafe impl Send for Sigio {}
-// SAFETY: As above.
-unsafe impl Sync for Sigio {}
-
-impl Sigio {
-    pub(crate) fn new(events: u32) -> Self {
-        let band = if events == events::READABLE {
-            bindings::POLL_IN
-        } else {
-            bindings::POLL_OUT
-        };
-        Self {
-            list: Opaque::new(ptr::null_mut()),
-            band: band as c_int,
-        }
-    }
-
-    /// Adds `file`, as descriptor `fd`, or removes it.
-    ///
-    /// This is for the file's own `fasync` operation, which the last close calls to remove it. A file
-    /// that is in two lists must not be changed by two tasks at once.
-    pub(crate) fn set(&self, file: &LocalFile, fd: Option<i32>) -> Result {
-        let (on, fd) = (fd.is_some().into(), fd.unwrap_or(-1));
-        // SAFETY: The file is valid, and so is the list, by the invariant.
-        to_result(unsafe { bindings::fasync_helper(fd, file.as_ptr(), on, self.list.get()) })
-    }
-
-    #[inline(always)]
-    pub(crate) fn send(&self) {
-        // SAFETY: The pointer is valid, and `kill_fasync` starts with the same unlocked read.
-        if !unsafe { self.list.get().read_volatile() }.is_null() {
-            // SAFETY: The list is valid by the invariant.
-            unsafe { bindings::kill_fasync(self.list.get(), bindings::SIGIO as c_int, self.band) };
-        }
-    }
 }

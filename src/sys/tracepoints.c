@@ -1,0 +1,8 @@
+// SPDX-License-Identifier: GPL-2.0
+/* The one place where the trace events are defined. */
+
+#include "glue.h"
+
+#define CREATE_TRACE_POINTS
+#define CREATE_RUST_TRACE_POINTS
+#include "tracepoints.h"
