@@ -3,7 +3,8 @@
 # What the host-side scripts share: the cache, and how things get into it.
 
 checkout=$(cd "$(dirname "${BASH_SOURCE[0]}")/.." && pwd)
-cache=${BSDPIPE_CACHE:-${XDG_CACHE_HOME:-$HOME/.cache}/bsdpipe}
+# A kernel upgrade may run DKMS with no HOME, which ~ does not need.
+cache=${BSDPIPE_CACHE:-${XDG_CACHE_HOME:-~/.cache}/bsdpipe}
 
 # The guest has users of its own, who must be able to read what is made here.
 umask 022
@@ -20,6 +21,9 @@ words() { sed 's/#.*//' "$1" | xargs -n 1; }
 
 # digest: a short name for standard input, to key the cache by.
 digest() { sha256sum | cut -c 1-12; }
+
+# release_in KDIR: what `uname -r` gives on that kernel.
+release_in() { sed -n 's/^#define UTS_RELEASE "\(.*\)"$/\1/p' "$1/include/generated/utsrelease.h"; }
 
 # once DIR COMMAND...: runs `COMMAND... DIR` to fill DIR, unless that has succeeded before.
 #
