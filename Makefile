@@ -13,20 +13,26 @@ enter = vm/enter $${BSDPIPE_SHARE:+--share "$$BSDPIPE_SHARE"} env $(settings) BS
 inside = $(enter) make --silent --file vm/inside.mk
 running = /lib/modules/$$(uname -r)/build
 
+PREFIX ?= /usr/local
+MODULES ?= /lib/modules
+export DESTDIR PREFIX MODULES KDIR
+userspace_sources := include/uapi/bsdpipe.h vm/check-kernel $(shell find userspace -name target -prune -o -type f -print)
+
 .PHONY: module run test test-debug soak vm bench experiments doc rust-analyzer lint format clean help
+.PHONY: userspace install uninstall deb test-install
 
 module: ## Build bsdpipe.ko for KDIR, else for the running kernel if it can take it, else for the test kernel
 ifneq ($(KDIR),)
 	@vm/build-for '$(KDIR)'
 else
-	@if vm/build-for --check $(running) 2>/dev/null; then vm/build-for $(running); else $(inside) bsdpipe.ko; fi
+	@if vm/check-kernel >/dev/null 2>&1; then vm/build-for $(running); else $(inside) bsdpipe.ko; fi
 endif
 
 run: ## Boot the test VM, move checked data on both paths, and print the speed beside Linux's pipe
 test: ## Run every test. [ARGS='words in the names of those to run in the VM']
 test-debug: ## Run the VM's tests under KASAN, lockdep and kmemleak
-soak: ## Run mixed traffic under signals and memory pressure in the VM. [MINUTES=45] [KERNEL=debug]
-vm: ## Run CMD='...' in the test VM, or give a shell. [SHARE=DIR] [KERNEL=debug] [CPUS=n] [ICOUNT=1] [TIMEOUT=s]
+soak: ## Run mixed traffic under signals and memory pressure in the VM. [MINUTES=45] [KERNEL=debug|rt|7.2]
+vm: ## Run CMD='...' in the test VM, or give a shell. [SHARE=DIR] [KERNEL=debug|rt|7.2] [CPUS=n] [ICOUNT=1] [TIMEOUT=s]
 bench: ## Run the benchmark in the test VM, and leave its results and charts in build/bench. [ARGS='...']
 experiments: ## Repeat the five BSD experiments in the test VM, and leave their results and charts in build/experiments
 bench experiments: export BSDPIPE_SHARE = build/$@
@@ -42,8 +48,24 @@ run test test-debug soak vm bench experiments doc rust-analyzer lint format:
 build/bench build/experiments:
 	@mkdir -p $@
 
+userspace: build/prefix.done ## Build the command and what is installed with it. [CARGO=cargo uses the host's own]
+build/prefix.done: $(userspace_sources)
+	@$(if $(CARGO),,vm/enter) make --silent -C userspace prefix $(if $(CARGO),CARGO='$(CARGO)')
+	@touch $@
+
+install: userspace $(if $(KDIR),module) ## Install the command, and with KDIR the module. [PREFIX=/usr/local] [DESTDIR=]
+uninstall: ## Remove what `make install` put there, given the same settings
+install uninstall:
+	@vm/install $@
+
+deb: ## Build the Debian packages into dist/. [KERNEL=RELEASE, the ready-built module's]
+	@vm/enter --packages debian/root.txt env KERNEL='$(KERNEL)' debian/make-packages
+
+test-install: deb ## Install the packages in a clean Debian, boot it, use them and purge them; try `cargo install`
+	@{ install-tests/run || echo 'test the run to its end ... FAILED'; } | vm/tally
+
 clean: ## Remove what was built in this checkout; the cache stays
-	rm -rf build bsdpipe.ko
+	rm -rf build dist bsdpipe.ko
 
 help: ## List these targets
-	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-12s %s\n", $$1, $$2 }' Makefile
+	@awk -F ':.*## ' '/^[a-z-]+:.*## / { printf "make %-13s %s\n", $$1, $$2 }' Makefile

@@ -4,6 +4,8 @@
 set -u
 
 here=$(cd "$(dirname "${BASH_SOURCE[0]}")" && pwd)
+# shellcheck source=userspace-tests/programs/checks.bash
+source "$here/checks.bash"
 build=$here/../../build
 export parameters=/sys/module/bsdpipe/parameters
 export as_nobody='setpriv --reuid=65534 --regid=65534 --clear-groups'
@@ -18,50 +20,6 @@ cd "$scratch" || exit
 # Any user can run these copies, and they start faster than from the checkout's shared folder.
 install -D -t bin "$build/bin/bsdpipe" "$build"/programs/*
 export PATH=$scratch/bin:$PATH witness=$scratch/bin/witness.so
-
-# check NAME COMMAND...: reports one test, with the command's output if it fails.
-check() {
-	local name=$1 status
-	shift
-	# In a condition, bash would ignore -e.
-	(
-		set -e -o pipefail
-		"$@"
-	) >"$scratch/log" 2>&1
-	status=$?
-	if ((status == 0)); then
-		echo "test $suite: $name ... ok"
-	else
-		sed 's/^/    /' "$scratch/log"
-		echo "test $suite: $name ... FAILED"
-	fi
-}
-
-# Checks each function named case_*, under the rest of its name.
-check_cases() {
-	local function name
-	for function in $(compgen -A function case_); do
-		name=${function#case_}
-		check "${name//_/ }" "$function"
-	done
-}
-
-fail() {
-	echo "$*" >&2
-	return 1
-}
-
-equal() { [[ $1 == "$2" ]] || fail "got '$1', expected '$2'"; }
-
-contains() { [[ $1 == *"$2"* ]] || fail "got '$1', which lacks '$2'"; }
-
-# exits_with STATUS COMMAND...: leaves what the command printed in $output.
-exits_with() {
-	local expected=$1 status=0
-	shift
-	output=$("$@" 2>&1) || status=$?
-	((status == expected)) || fail "'$*' gave $status, not $expected: $output"
-}
 
 in_time() { timeout --kill-after=5 "$patience" "$@"; }
 

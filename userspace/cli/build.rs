@@ -19,7 +19,14 @@ const FLAGS: &[&str] = &[
     "-ldylib=c",
 ];
 
+/// `std` uses these only if libc has them, yet naming them makes the loader demand glibc 2.39.
+/// Renamed, they stay undefined, and a command built in the toolchain root runs on Debian 12 too.
+const WEAK_SYMBOLS: [&str; 2] = ["pidfd_getpid", "pidfd_spawnp"];
+
 fn main() {
+    for symbol in WEAK_SYMBOLS {
+        println!("cargo::rustc-link-arg-bins=-Wl,--wrap={symbol}");
+    }
     for input in ["../preload", "../sys", "../Cargo.toml"] {
         println!("cargo::rerun-if-changed={input}");
     }

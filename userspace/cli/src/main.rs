@@ -2,17 +2,26 @@
 
 //! The `bsdpipe` command.
 
+mod doctor;
+mod manuals;
 mod run;
 
 use std::process::ExitCode;
 
-use clap::Parser;
+use clap::{CommandFactory, Parser};
 
 /// Run programs on the BSD pipe, watch them and measure it
 #[derive(Parser)]
 #[command(name = "bsdpipe", version)]
 enum Command {
     /// Run a command and its children with bsdpipe behind pipe, pipe2 and popen
+    ///
+    /// The launcher adds a library to LD_PRELOAD and then becomes CMD, so static, Go and setuid
+    /// programs go on making Linux pipes. Your shell makes the pipes of the line that you type: put
+    /// a pipeline inside sh -c '...'.
+    ///
+    /// The exit status is CMD's own, or 125 if the launcher failed, 126 if CMD cannot be executed,
+    /// and 127 if it was not found.
     Run(run::Arguments),
     /// Watch pipelines, and find the slow stage of each
     Top(bsdpipe_top::Arguments),
@@ -20,6 +29,12 @@ enum Command {
     Library,
     /// Measure bsdpipe beside Linux's pipe, FIFO and socket pair
     Bench(Box<bsdpipe_bench::Arguments>),
+    /// Say whether this machine can build, load and use the module, and what to do if not
+    ///
+    /// The exit status is 0 if this user can use the module now, and 1 if not.
+    Doctor,
+    /// Write the manual pages and the shell completions
+    Manuals(manuals::Arguments),
 }
 
 fn main() -> ExitCode {
@@ -28,6 +43,10 @@ fn main() -> ExitCode {
         Command::Top(arguments) => bsdpipe_top::run(&arguments).map(|()| ExitCode::SUCCESS),
         Command::Library => run::print_library(),
         Command::Bench(arguments) => bsdpipe_bench::run(&arguments),
+        Command::Doctor => doctor::run(),
+        Command::Manuals(arguments) => {
+            manuals::write(&arguments, Command::command()).map(|()| ExitCode::SUCCESS)
+        }
     };
     outcome.unwrap_or_else(|error| {
         eprintln!("bsdpipe: {error:#}");
