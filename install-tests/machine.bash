@@ -1,0 +1,68 @@
+# SPDX-License-Identifier: GPL-2.0
+# shellcheck shell=bash disable=SC2154
+# The machine that the packages are tested on: a Debian root with a kernel, and no checkout. It stays until the next run.
+
+# shellcheck source=vm/sandbox.sh
+source "$checkout/vm/sandbox.sh"
+
+scratch=$checkout/build/test-install
+root=$scratch/root
+
+with_tools() { "$checkout/vm/enter" --packages "$checkout/debian/root.txt" "$@"; }
+
+# on_machine COMMAND...: runs it there as root, which needs no privilege here.
+on_machine() {
+	bwrap --unshare-user --uid 0 --gid 0 --cap-add ALL --bind "$root" / "${sandbox[@]}" \
+		--ro-bind "$checkout/dist" /mnt --chdir / --setenv DEBIAN_FRONTEND noninteractive -- "$@" </dev/null
+}
+
+apt_get() { on_machine apt-get --yes --no-install-recommends -o APT::Sandbox::User=root -o Dpkg::Use-Pty=false "$@"; }
+
+# What is on the machine, less the package manager's own records and the key that DKMS made for all of its modules.
+inventory() {
+	find "$root" -printf '/%P\n' | grep -Ev '^/var/(cache|log|lib/(apt|dpkg|dkms/mok))' | sort
+}
+
+install_kernel() {
+	rm -rf "$scratch"
+	mkdir -p "$scratch/exchange" &&
+		cp -r --preserve=mode,timestamps,links "$1" "$root" &&
+		install -m 644 "$checkout/install-tests/guest.service" "$root/etc/systemd/system" &&
+		awk '$1 == "deb" { print $1, $2, $3 "-backports main"; exit }' "$root/etc/apt/sources.list" \
+			>"$root/etc/apt/sources.list.d/backports.list" || return
+	# In place of the options that leave documentation out.
+	echo force-unsafe-io >"$root/etc/dpkg/dpkg.cfg.d/99mmdebstrap"
+	apt_get update && apt_get install "linux-"{modules,binary-unsigned}"-$release=$kernel_version"
+}
+
+make_machine() {
+	local base
+	base=$("$checkout/vm/root" "$checkout/install-tests/root.txt") || exit
+	quietly "installing Linux $release in a clean Debian" install_kernel "$base" ||
+		die "if the archive has dropped Linux $kernel_version, delete $cache to get its newest"
+	inventory >"$scratch/inventory"
+}
+
+is_as_it_was() { inventory | diff "$scratch/inventory" -; }
+
+has_no_trace() {
+	equal "$(find "$root" -mindepth 1 -iname '*bsdpipe*')" ''
+	exits_with 1 grep -rl bsdpipe "$root/etc" "$root/usr/lib/modules/$release"/modules.* "$root/var/lib/dpkg/"{status,triggers}
+}
+
+# boot NAME: boots the machine, which runs install-tests/guest NAME.
+boot() {
+	cp "$checkout"/{install-tests/guest,userspace-tests/programs/checks.bash} "$scratch/exchange"
+	echo "$1" >"$scratch/exchange/name"
+	with_tools install-tests/boot "$release" || echo "test $suite: the machine boots as $1 and ends its tests ... FAILED"
+}
+
+# configured_as_in_the_manual COMMAND...: runs it with each line in effect that docs/install.md writes into /etc.
+configured_as_in_the_manual() {
+	local commands
+	commands=$(grep -E '^(echo .* \| sudo tee /etc/(modprobe|modules-load|udev)|sudo groupadd)' "$checkout/docs/install.md")
+	on_machine sh -ec "${commands//sudo /}" >/dev/null
+	"$@"
+	on_machine groupdel bsdpipe
+	rm "$root"/etc/{g{roup,shadow}-,{modprobe.d,modules-load.d,udev/rules.d}/*bsdpipe*}
+}
