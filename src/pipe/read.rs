@@ -131,17 +131,27 @@ impl Read<'_, '_> {
                     Boundary::Packet(len) => return self.copy_packet(queued.take(len)),
                 };
                 self.copy(stream)?;
-            } else if pipe.lending.left() != 0 {
-                pipe.consumer.tail.release(self.position);
-                pipe.borrow(self)?;
-            } else if self.expects_piece() {
-                pipe.wait_for_piece(self.position)?;
-            } else if pipe.producer.head.get() == self.position {
-                pipe.consumer.ran_dry.set(1);
+            } else if !self.look_beyond_ring()? {
                 break;
             }
         }
         Ok(())
+    }
+
+    /// Takes from the loan, or waits for a piece. Says whether there may be more.
+    #[inline(never)]
+    fn look_beyond_ring(&mut self) -> Result<bool> {
+        let pipe = self.pipe;
+        if pipe.lending.left() != 0 {
+            pipe.consumer.tail.release(self.position);
+            pipe.borrow(self)?;
+        } else if self.expects_piece() {
+            pipe.wait_for_piece(self.position)?;
+        } else if pipe.producer.head.get() == self.position {
+            pipe.consumer.ran_dry.set(1);
+            return Ok(false);
+        }
+        Ok(true)
     }
 
     fn expects_piece(&self) -> bool {

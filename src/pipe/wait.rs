@@ -29,6 +29,11 @@ impl<'a> Waiter<'a> {
     /// Waits, if allowed, until there is data. Gives `false` at the end of the stream.
     #[inline(always)]
     pub(super) fn until_data(&mut self, wait: bool) -> Result<bool> {
+        Ok(self.pipe.has_data() || self.find_empty(wait)?)
+    }
+
+    #[inline(never)]
+    fn find_empty(&mut self, wait: bool) -> Result<bool> {
         let pipe = self.pipe;
         while !pipe.has_data() {
             pipe.consumer.ran_dry.set(1);

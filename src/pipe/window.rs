@@ -57,9 +57,12 @@ impl<'a> Window<'a> {
     #[inline(always)]
     fn copy_parts(self, mut copy: impl FnMut(Range<usize>) -> usize) -> usize {
         let [first, second] = self.ranges();
+        if second.is_empty() {
+            return copy(first);
+        }
         let first_len = first.len();
         let copied = copy(first);
-        if copied < first_len || second.is_empty() {
+        if copied < first_len {
             return copied;
         }
         copied + copy(second)
