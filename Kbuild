@@ -4,9 +4,11 @@ obj-m := bsdpipe.o
 bsdpipe-y := src/bsdpipe.o src/sys/declare_params.o src/sys/glue.o src/sys/tracepoints.o
 
 ccflags-y := -I$(src)/include -I$(src)/src/sys
+# For the few places in src/sys where the series differ.
+rustflags-y := --cfg=linux_$(VERSION)_$(PATCHLEVEL)
 
 # The Rust side of src/sys/glue.h, and through it of the ABI. Other kernel types come from the kernel crate.
-glue_items := bsdpipe_.* BSDPIPE_.* __tracepoint_bsdpipe_.* rust_do_trace_bsdpipe_.* \
+glue_items := bsdpipe_.* BSDPIPE_.* __this_module __tracepoint_bsdpipe_.* rust_do_trace_bsdpipe_.* \
 	add_to_pipe do_splice_direct fs_context_operations get_tree_nodev init_pseudo \
 	nosteal_pipe_buf_ops pipe_buffer pipe_lock pipe_unlock pseudo_fs_context single_task_running
 glue_opaque := fs_parameter pipe_buf_operations
@@ -24,5 +26,16 @@ targets += glue.rs
 $(obj)/glue.rs: $(src)/src/sys/glue.h FORCE
 	$(call if_changed_dep,glue)
 
-$(obj)/src/bsdpipe.o: $(obj)/glue.rs
-$(obj)/src/bsdpipe.o: export BSDPIPE_GLUE := $(abspath $(obj)/glue.rs)
+$(obj)/src/bsdpipe.o $(obj)/doc: $(obj)/glue.rs
+$(obj)/src/bsdpipe.o $(obj)/doc: export BSDPIPE_GLUE := $(abspath $(obj)/glue.rs)
+
+# The kernel has no rule that documents a module. With BSDPIPE_DOC=y this one does, into doc/.
+quiet_cmd_doc = RUSTDOC $@
+      cmd_doc = OBJTREE=$(abspath $(objtree)) RUST_MODFILE=bsdpipe $(RUSTDOC) $< --output $@ --document-private-items \
+	$(filter-out --remap-path-%,$(rust_flags)) -Dwarnings -Arustdoc::private_intra_doc_links \
+	-Zunstable-options --sysroot=/dev/null -L $(objtree)/rust \
+	-Zcrate-attr=no_std -Zcrate-attr='feature($(rust_allowed_features))' --extern kernel --extern pin_init
+
+always-$(BSDPIPE_DOC) += doc
+$(obj)/doc: $(src)/src/bsdpipe.rs FORCE
+	$(call cmd,doc)

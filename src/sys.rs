@@ -91,6 +91,11 @@ impl<T> Static<T> {
     }
 }
 
+/// An error for which the `kernel` crate of Linux 7.2 has no constant.
+fn named(code: u32) -> Error {
+    Error::from_errno(-(code as c_int))
+}
+
 /// A count or an error, as C returns them.
 fn to_ssize(result: Result<usize>) -> isize {
     result.map_or_else(|error| error.to_errno() as isize, |count| count as isize)

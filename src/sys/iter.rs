@@ -71,17 +71,10 @@ impl<const IS_SOURCE: bool> Iter<'_, IS_SOURCE> {
         let mut allocated = &raw mut one;
         let vectors = ptr::with_exposed_provenance(address as usize);
         // SAFETY: `allocated` points to room for one vector, and `raw` is valid for writes. The
-        // user's pointer and count are checked by the call.
+        // user's pointer and count are checked by the call, whose type for the count varies.
         from_ssize(unsafe {
             let direction = IS_SOURCE.into();
-            bindings::import_iovec(
-                direction,
-                vectors,
-                count as usize,
-                1,
-                &mut allocated,
-                &mut raw,
-            )
+            bindings::import_iovec(direction, vectors, count as _, 1, &mut allocated, &mut raw)
         })?;
         // SAFETY: `import_iovec` has left null there, or an allocation that is ours to free.
         let _free = ScopeGuard::new(|| unsafe { bindings::kfree(allocated.cast()) });

@@ -4,7 +4,7 @@
 
 use super::{
     file::{inode_of, type_of},
-    from_ssize, glue, task, Source,
+    from_ssize, glue, named, task, Source,
 };
 use core::{mem::ManuallyDrop, ptr};
 use kernel::{
@@ -185,7 +185,7 @@ impl LockedLinuxPipe<'_> {
             match to_result(unsafe { glue::bsdpipe_linux_pipe_confirm(raw, buffer) }) {
                 Ok(()) => {}
                 // The page was truncated away, which ends the stream.
-                Err(error) if error == ENODATA || !parts.is_empty() => break,
+                Err(error) if error == named(bindings::ENODATA) || !parts.is_empty() => break,
                 Err(error) => return Err(error),
             }
             let (bv_page, bv_offset) = (buffer.page, buffer.offset);

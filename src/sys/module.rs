@@ -2,13 +2,13 @@
 
 //! The two ends of the module's life, at which the kernel frees it whoever still holds it.
 
+use super::glue;
 use kernel::{
     bindings,
     time::{delay::fsleep, Delta},
 };
 
-pub(super) const THIS_MODULE: *mut bindings::module =
-    kernel::module::this_module::<crate::BsdPipe>().as_ptr();
+pub(super) const THIS_MODULE: *mut bindings::module = &raw mut glue::__this_module;
 
 /// Whether the load may yet fail. Until it cannot, nothing must be opened or mounted.
 pub(super) fn is_loading() -> bool {

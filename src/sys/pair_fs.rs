@@ -9,6 +9,7 @@
 use super::{
     glue,
     inode::{Inode, SUPER_OPERATIONS},
+    named,
     operations::{self, OPERATIONS},
     Static, THIS_MODULE,
 };
@@ -163,7 +164,7 @@ unsafe extern "C" fn d_dname(
         .ok()
         .and_then(|size| size.checked_sub(len))
     else {
-        return ENAMETOOLONG.to_ptr();
+        return named(bindings::ENAMETOOLONG).to_ptr();
     };
     let name = buffer.wrapping_add(start);
     // SAFETY: The last `len` bytes of the buffer are writable, and `number` suits the format.
