@@ -13,8 +13,7 @@
 CFLAGS := -std=gnu17 -O2 -g -Wall -Wextra -Werror -D_GNU_SOURCE -I../include/uapi
 
 cargo_built := $(BUILD)/userspace-tests.stamp
-cargo_inputs := Cargo.lock ../include/uapi/bsdpipe.h \
-	$(shell find . $(wildcard ../userspace/bsdpipe) -name '*.rs' -o -name Cargo.toml)
+cargo_inputs := Cargo.lock $(shell find . ../userspace/bsdpipe ../userspace/sys -name '*.rs' -o -name Cargo.toml)
 
 link_c = mkdir -p $(@D) && $(CC) $(CFLAGS) -o $@ $(filter %.c %.o,$^) $(LDLIBS)
 install_rust = install -D $(CARGO_TARGET_DIR)/release/$(@F) $@
