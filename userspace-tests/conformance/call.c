@@ -98,6 +98,16 @@ struct call *start_write(int fd, size_t length)
 	return START(run_write, .out = fd, .length = length);
 }
 
+static long run_splice(struct call *call)
+{
+	return pipe_splice(call->in, NULL, call->out, NULL, LARGE, 0);
+}
+
+struct call *start_splice(int in, int out)
+{
+	return START(run_splice, .in = in, .out = out);
+}
+
 static long run_open(struct call *call)
 {
 	return open(call->path, call->flags);

@@ -96,6 +96,7 @@ struct pipe new_pipe(int flags);
 struct pipe full_pipe(int flags);
 /* Linux's own, whatever the subject. */
 struct pipe linux_pipe(int flags);
+struct pipe new_sockets(void);
 /* The path of a FIFO or device that is not open. */
 const char *new_name(void);
 /* Checks by the counters that a blocking write of LENDABLE or more took the path that this run is for. */
@@ -162,6 +163,8 @@ struct call *start_put(struct pipe *pipe, size_t length);
 struct call *start_get(struct pipe *pipe, size_t length);
 /* A write(2) of bytes that are no part of the stream, for a writer that has rivals. */
 struct call *start_write(int fd, size_t length);
+/* Asks for LARGE bytes. */
+struct call *start_splice(int in, int out);
 struct call *start_open(const char *path, int flags);
 /* Waits until the call sleeps or is done. A write that fits may sleep on a loan: finish() such a call instead. */
 bool blocks(struct call *call);

@@ -2,6 +2,7 @@
 /* Makes pipes of the kind under test, and gives both kinds one set of calls. */
 #include <bsdpipe.h>
 #include <stdint.h>
+#include <sys/socket.h>
 #include <sys/syscall.h>
 
 #include "suite.h"
@@ -77,6 +78,14 @@ struct pipe linux_pipe(int flags)
 	int fds[2];
 
 	TRY(pipe2(fds, flags));
+	return (struct pipe){ .r = fds[0], .w = fds[1] };
+}
+
+struct pipe new_sockets(void)
+{
+	int fds[2];
+
+	TRY(socketpair(AF_UNIX, SOCK_STREAM, 0, fds));
 	return (struct pipe){ .r = fds[0], .w = fds[1] };
 }
 

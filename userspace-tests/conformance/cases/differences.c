@@ -126,7 +126,7 @@ CASE(differs_in_that_a_packet_never_joins_earlier_bytes, ALL)
 
 static long splice_a_page(struct call *call)
 {
-	return splice(call->in, NULL, call->out, NULL, PAGE, 0);
+	return splice(call->in, NULL, call->out, NULL, PAGE, call->flags);
 }
 
 CASE(differs_in_that_splice_waits_for_a_full_linux_pipe_from_a_nonblocking_end, ALL)
@@ -136,6 +136,22 @@ CASE(differs_in_that_splice_waits_for_a_full_linux_pipe_from_a_nonblocking_end, 
 	put(&p, 10);
 	put(&full, CAPACITY);
 	DIFFERS(blocks(START(splice_a_page, .in = p.r, .out = full.w)), false, true);
+}
+
+CASE(differs_in_that_splice_from_an_end_with_o_direct_waits_for_data, ALL)
+{
+	struct pipe p = new_pipe(0), other = linux_pipe(0);
+
+	add_flags(p.r, O_DIRECT);
+	DIFFERS(blocks(START(splice_a_page, .in = p.r, .out = other.w, .flags = SPLICE_F_NONBLOCK)), false, true);
+}
+
+CASE(differs_in_refusing_sendfile_from_a_socket, ALL)
+{
+	struct pipe p = new_pipe(0), sockets = new_sockets();
+
+	put(&sockets, 10);
+	DIFFERS(sendfile(p.w, sockets.r, NULL, PAGE), 10, -EINVAL);
 }
 
 CASE(differs_in_that_splice_joins_packets, ALL)

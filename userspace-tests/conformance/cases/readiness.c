@@ -182,6 +182,21 @@ CASE(epoll_edges_carry_a_large_write_to_its_end, ALL | LENDS)
 	prove_path(p.r);
 }
 
+CASE(epoll_edges_reach_a_reader_that_takes_only_what_fionread_shows, ALL | LENDS)
+{
+	struct pipe p = new_pipe(0);
+	int epoll = watch(p.r, EPOLLIN | EPOLLET);
+	struct call *writer = start_put(&p, LARGE + PAGE);
+	struct epoll_event event;
+
+	while (p.received < LARGE + PAGE) {
+		TRY(epoll_wait(epoll, &event, 1, -1));
+		get(&p, queued(p.r));
+	}
+	SEE(finish(writer));
+	prove_path(p.r);
+}
+
 CASE(epoll_level_lasts_as_long_as_the_data, ALL)
 {
 	struct pipe p = new_pipe(0);

@@ -12,19 +12,6 @@ static bool holds_stream(int file, off_t offset, size_t length)
 	return pread(file, scratch, STREAM_SIZE, offset) == (ssize_t)length && !memcmp(scratch, stream, length);
 }
 
-static struct pipe new_sockets(void)
-{
-	int fds[2];
-
-	TRY(socketpair(AF_UNIX, SOCK_STREAM, 0, fds));
-	return (struct pipe){ .r = fds[0], .w = fds[1] };
-}
-
-static long run_splice(struct call *call)
-{
-	return pipe_splice(call->in, NULL, call->out, NULL, call->length, 0);
-}
-
 CASE(splice_from_a_file_moves_its_position_or_the_offset, ALL)
 {
 	struct pipe p = new_pipe(0);
@@ -47,7 +34,7 @@ CASE(splice_from_a_file_takes_what_fits_and_then_waits, ALL)
 	TRY(pipe_set_size(p.w, CAPACITY));
 	SEE(pipe_splice(file, NULL, p.w, NULL, LARGE, 0));
 	SEE(pipe_splice(file, NULL, p.w, NULL, LARGE, SPLICE_F_NONBLOCK));
-	struct call *mover = START(run_splice, .in = file, .out = p.w, .length = LARGE);
+	struct call *mover = start_splice(file, p.w);
 	SEE(blocks(mover));
 	get(&p, PAGE);
 	SEE(finish(mover));
@@ -89,7 +76,7 @@ CASE(splice_to_a_file_waits_for_a_large_write, ALL | LENDS)
 {
 	struct pipe p = new_pipe(0);
 	int file = stream_file(0);
-	struct call *mover = START(run_splice, .in = p.r, .out = file, .length = LARGE);
+	struct call *mover = start_splice(p.r, file);
 
 	SEE(blocks(mover));
 	struct call *writer = start_put(&p, LARGE);
@@ -141,7 +128,7 @@ CASE(splice_refuses_a_file_that_cannot_do_it, ALL)
 CASE(splice_from_a_socket, ALL)
 {
 	struct pipe p = new_pipe(0), sockets = new_sockets();
-	struct call *mover = START(run_splice, .in = sockets.r, .out = p.w, .length = LARGE);
+	struct call *mover = start_splice(sockets.r, p.w);
 
 	SEE(blocks(mover));
 	put(&sockets, 1000);

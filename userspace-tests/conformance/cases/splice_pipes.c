@@ -24,19 +24,9 @@ static long move(struct pipe *from, struct pipe *to, size_t length, unsigned fla
 	return pipe_splice(from->r, NULL, to->w, NULL, length, flags);
 }
 
-static long run_splice(struct call *call)
-{
-	return pipe_splice(call->in, NULL, call->out, NULL, call->length, 0);
-}
-
 static long run_tee(struct call *call)
 {
 	return pipe_tee(call->in, call->out, call->length, 0);
-}
-
-static struct call *start_move(struct pipe *from, struct pipe *to)
-{
-	return START(run_splice, .in = from->r, .out = to->w, .length = LARGE);
 }
 
 /* Fills `to`, and puts in `from` the bytes that come next. */
@@ -111,7 +101,7 @@ CASE(splice_from_a_nonblocking_end_does_not_wait_for_room, ALL)
 
 BETWEEN_PIPES(splice_that_waits_for_data_blocks_nobody, ALL)
 {
-	struct call *mover = start_move(&from, &to);
+	struct call *mover = start_splice(from.r, to.w);
 
 	SEE(put(&to, 10));
 	SEE(queued(to.r));
@@ -127,7 +117,7 @@ BETWEEN_PIPES(splice_that_waits_for_data_blocks_nobody, ALL)
 BETWEEN_PIPES(splice_that_waits_for_room_blocks_nobody, ALL)
 {
 	fill_and_follow(&to, &from, 10);
-	struct call *mover = start_move(&from, &to);
+	struct call *mover = start_splice(from.r, to.w);
 
 	SEE(put(&from, 20));
 	SEE(queued(from.r));
@@ -142,12 +132,12 @@ BETWEEN_PIPES(splice_that_waits_for_room_blocks_nobody, ALL)
 
 BETWEEN_PIPES(splice_is_interrupted_and_loses_nothing, ALL)
 {
-	struct call *mover = start_move(&from, &to);
+	struct call *mover = start_splice(from.r, to.w);
 
 	interrupt(mover, 0);
 	SEE(finish(mover));
 	fill_and_follow(&to, &from, 10);
-	mover = start_move(&from, &to);
+	mover = start_splice(from.r, to.w);
 	interrupt(mover, 0);
 	SEE(finish(mover));
 	SEE(get(&from, PAGE));
@@ -156,7 +146,7 @@ BETWEEN_PIPES(splice_is_interrupted_and_loses_nothing, ALL)
 
 BETWEEN_PIPES(splice_wakes_at_end_of_file, ALL)
 {
-	struct call *mover = start_move(&from, &to);
+	struct call *mover = start_splice(from.r, to.w);
 
 	close(from.w);
 	SEE(finish(mover));
@@ -165,7 +155,7 @@ BETWEEN_PIPES(splice_wakes_at_end_of_file, ALL)
 BETWEEN_PIPES(splice_with_no_reader_loses_nothing, ALL)
 {
 	fill_and_follow(&to, &from, 10);
-	struct call *mover = start_move(&from, &to);
+	struct call *mover = start_splice(from.r, to.w);
 
 	close(to.r);
 	SEE(finish(mover));
