@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A pipe's counters, from fdinfo.
+//! A pipe's counters, from fdinfo. Unlike the `bsdpipe` crate, which tolerates other releases, this demands every key.
 
 use std::{
     fs,

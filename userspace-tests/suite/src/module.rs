@@ -9,7 +9,7 @@ use nix::{
     kmod::{DeleteModuleFlags, delete_module, init_module},
 };
 
-use crate::{counters::counters, system};
+use crate::{counters::counters, pipe::CONTROL, system, task::wait_until};
 
 const PARAMETERS: &str = "/sys/module/bsdpipe/parameters";
 /// Where the test VM has the module.
@@ -49,6 +49,32 @@ pub fn load(arguments: &str) -> nix::Result<()> {
 
 pub fn unload() -> nix::Result<()> {
     delete_module(c"bsdpipe", DeleteModuleFlags::O_NONBLOCK)
+}
+
+/// Waits first, as the kernel may put off the last release of a file or mount for a moment.
+#[track_caller]
+pub fn unload_when_free() {
+    wait_until("the module unloads", || match unload() {
+        Err(IN_USE) => false,
+        result => result.map(|()| true).unwrap(),
+    });
+}
+
+/// The places in which the kernel shows that something of the module is registered.
+pub fn traces() -> Vec<&'static str> {
+    let files = [
+        "/sys/module/bsdpipe",
+        "/sys/class/bsdpipe",
+        "/dev/bsdpipe0",
+        "/dev/bsdpipe1",
+        CONTROL,
+    ];
+    let lists = ["/proc/devices", "/proc/misc", "/proc/filesystems"];
+    let files = files.into_iter().filter(|file| Path::new(file).exists());
+    let lists = lists
+        .into_iter()
+        .filter(|list| fs::read_to_string(list).unwrap().contains("bsdpipe"));
+    files.chain(lists).collect()
 }
 
 /// What [`unload`] gives while the module is in use.

@@ -25,7 +25,7 @@ fn is_linux_pipe(fd: BorrowedFd<'_>) -> bool {
 }
 
 /// Makes the ioctl on whichever side is a bsdpipe, if one is.
-fn by_ioctl(
+pub fn by_ioctl(
     request: u32,
     from: BorrowedFd<'_>,
     to: BorrowedFd<'_>,

@@ -8,7 +8,10 @@ use nix::{
     errno::Errno,
     mount::{MsFlags, mount},
     sched::{CloneFlags, CpuSet, sched_setaffinity, unshare},
-    sys::statfs::statfs,
+    sys::{
+        resource::{Resource, setrlimit},
+        statfs::statfs,
+    },
     unistd::{Gid, Pid, Uid, setgid, setuid},
 };
 
@@ -78,6 +81,19 @@ pub fn run_on(cpu: usize) {
     let mut set = CpuSet::new();
     set.set(cpu).unwrap();
     sched_setaffinity(Pid::from_raw(0), &set).expect("this test needs two processors");
+}
+
+/// Gives this thread, and those that it starts, a `SCHED_*` policy.
+pub fn schedule_as(policy: i32, priority: i32) {
+    let parameter = libc::sched_param {
+        sched_priority: priority,
+    };
+    // SAFETY: The call only reads the parameter.
+    Errno::result(unsafe { libc::sched_setscheduler(0, policy, &parameter) }).unwrap();
+}
+
+pub fn allow_open_files(count: usize) {
+    setrlimit(Resource::RLIMIT_NOFILE, count as u64, count as u64).unwrap();
 }
 
 /// The number that follows `key` in a file of one statistic a line.

@@ -43,16 +43,10 @@ fn device_count() -> usize {
         .count()
 }
 
-/// The kernel may put off the last release of a file or mount for a moment.
 #[track_caller]
 fn unload() {
-    wait_until("the module unloads", || module::unload().is_ok());
-    assert!(!module::is_loaded() && !Path::new(CONTROL).exists() && device_count() == 0);
-    assert!(
-        !fs::read_to_string("/proc/filesystems")
-            .unwrap()
-            .contains("bsdpipe")
-    );
+    module::unload_when_free();
+    assert_eq!(module::traces(), [""; 0]);
 }
 
 fn parameters_have_their_defaults() {

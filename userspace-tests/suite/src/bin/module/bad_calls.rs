@@ -2,18 +2,22 @@
 
 //! A bad pointer or ioctl gets the right errno, and costs no queued byte.
 
-use std::os::fd::{AsFd, AsRawFd};
+use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 
 use abi::{bsdpipe_pair, bsdpipe_splice, bsdpipe_vmsplice};
 use suite::{
     pipe::{self, CONTROL},
     prelude::*,
+    splice,
 };
 
 pub fn add(suite: &mut Suite) {
     cases!(suite.on_each_way_and_route: bad_buffers);
     cases!(suite.on_each_way: unknown_ioctls, bad_splice_arguments, bad_vmsplice_arguments);
     cases!(suite.once: bad_pair_arguments, the_control_device_is_no_pipe);
+    if notification_pipe().err() != Some(Errno::ENOPKG) {
+        cases!(suite.on_each_way: a_notification_pipe_takes_no_splice);
+    }
 }
 
 /// Null, unmapped, not canonical, the kernel's, and the last of all.
@@ -152,6 +156,34 @@ fn bad_splice_arguments(way: Way) {
 
     assert_eq!(ioctl_with(&destination, abi::BSDPIPE_TEE, &good), Ok(10));
     assert_eq!((copy.get(PAGE), reader.get(PAGE)), (Ok(10), Ok(100)));
+}
+
+/// Gives `ENOPKG` on a kernel without `CONFIG_WATCH_QUEUE`.
+fn notification_pipe() -> nix::Result<(OwnedFd, OwnedFd)> {
+    const O_NOTIFICATION_PIPE: OFlag = OFlag::O_EXCL;
+    nix::unistd::pipe2(O_NOTIFICATION_PIPE)
+}
+
+/// The kernel fills one without taking its mutex, so a splice could spoil it.
+fn a_notification_pipe_takes_no_splice(way: Way) {
+    let [on_linux, on_bsdpipe] =
+        [pipe::linux_pipe(), way.open()].map(|(mut reader, mut writer)| {
+            let (notices, sink) = notification_pipe().unwrap();
+            writer.put_whole(100);
+            let results = [
+                splice::by_ioctl(abi::BSDPIPE_SPLICE, reader.as_fd(), sink.as_fd(), 100)
+                    .unwrap_or_else(|| splice::splice(&reader, &sink, 100)),
+                splice::tee(&reader, &sink, 100),
+                splice::tee(&notices, &writer, 100),
+            ];
+            assert_eq!((notices.queued(), reader.get(PAGE)), (0, Ok(100)));
+            results
+        });
+    assert_eq!(
+        on_linux,
+        [Errno::EXDEV, Errno::EINVAL, Errno::EINVAL].map(Err)
+    );
+    assert_eq!(on_bsdpipe, on_linux);
 }
 
 fn bad_vmsplice_arguments(way: Way) {

@@ -9,7 +9,7 @@ use std::{
 
 use suite::{memory::stream_file, prelude::*, tagged};
 
-use crate::trap::Trap;
+use crate::trap::{StuckRead, StuckWrite, Trap};
 
 pub fn add(suite: &mut Suite) {
     cases!(suite.on_each_route:
@@ -22,6 +22,9 @@ pub fn add(suite: &mut Suite) {
         a_stopped_reader_leaves_the_writer_killable,
     );
     cases!(suite.once:
+        a_writer_pins_nothing_behind_a_stuck_writer,
+        a_writer_pins_nothing_behind_a_stuck_reader,
+        a_stuck_reader_does_not_prolong_a_loan,
         a_stopped_writer_counts_what_it_left,
         a_fork_does_not_disturb_a_loan,
         unmapping_the_buffer_does_not_spoil_a_loan,
@@ -84,27 +87,6 @@ fn lengths_near_the_ends_of_their_types(route: Route) {
     route.prove(&reader, SENT);
     drop(reader);
     assert!((SENT..=SENT + MIB).contains(&sender.finish().unwrap()));
-}
-
-/// A read of `LARGE` bytes that is held in a fault on its third page.
-struct StuckRead {
-    trap: Trap,
-    call: Call<Vec<u8>>,
-}
-
-impl StuckRead {
-    fn start(reader: &Reader) -> Self {
-        let (buffer, end) = (Mapping::anonymous(LARGE), reader.duplicate());
-        let trap = Trap::set(&buffer, 2 * PAGE..3 * PAGE);
-        let call = Call::start(move || buffer.load(0..buffer.read_from(end, 0..LARGE).unwrap()));
-        trap.wait_for_victim();
-        Self { trap, call }
-    }
-
-    fn release(self, reader: &mut Reader) {
-        drop(self.trap);
-        reader.accept(&self.call.finish());
-    }
 }
 
 fn start_large_writer(writer: Writer, route: Route) -> Process {
@@ -182,6 +164,60 @@ fn a_stopped_reader_leaves_the_writer_killable(route: Route) {
     start_large_writer(writer, route).kill();
     assert_eq!(reader.drain(), CAPACITY);
     receiver.kill();
+}
+
+/// Starts a large write that must wait for a lock, where `loan_ms` could not bound the life of its pins.
+fn start_write_behind_a_lock(writer: &mut Writer) -> Call<nix::Result<usize>> {
+    let sender = writer.start_put(LARGE).asleep();
+    assert_eq!((counters(&*writer).loans, system::pinned_pages()), (0, 0));
+    sender
+}
+
+fn a_writer_pins_nothing_behind_a_stuck_writer() {
+    module::hold_loans();
+    let (mut reader, mut writer) = Way::Pair.open();
+    let stuck = StuckWrite::start(&writer);
+    let sender = start_write_behind_a_lock(&mut writer);
+    stuck.release(&reader);
+    reader.get_exactly(LARGE);
+    assert_eq!(sender.finish(), Ok(LARGE));
+    Route::Direct.prove(&reader, 1 + LARGE);
+}
+
+/// The writer needs a larger ring, for which the reader must let go of the old one.
+fn a_writer_pins_nothing_behind_a_stuck_reader() {
+    const QUEUED: usize = 3 * PAGE;
+    Route::Ring.select();
+    let (mut reader, mut writer) = Way::Pair.open();
+    writer.put_whole(QUEUED);
+    let stuck = StuckRead::start(&reader);
+
+    module::set("mindirect", LARGE);
+    module::hold_loans();
+    let sender = start_write_behind_a_lock(&mut writer);
+    drop(writer);
+    stuck.release(&mut reader);
+    assert_eq!(
+        (reader.drain(), sender.finish()),
+        (QUEUED + LARGE, Ok(LARGE))
+    );
+    assert_ne!(counters(&reader).loans, 0);
+}
+
+fn a_stuck_reader_does_not_prolong_a_loan() {
+    module::hold_loans();
+    module::set("loan_ms", 500);
+    // On one processor the reader does not pin its own buffer.
+    system::run_on(0);
+    let (mut reader, mut writer) = Way::Pair.open();
+    let sender = writer.start_put(LARGE).asleep();
+    drop(writer);
+    let stuck = StuckRead::start(&reader);
+    wait_until("the loan is recalled and no page is pinned", || {
+        counters(&reader).recalls > 0 && system::pinned_pages() == 0
+    });
+    stuck.release(&mut reader);
+    assert_eq!((reader.drain(), sender.finish()), (LARGE, Ok(LARGE)));
 }
 
 fn a_stopped_writer_counts_what_it_left() {

@@ -8,16 +8,30 @@ use std::{
     fs::{self, File},
     io::Seek,
     os::unix::fs::FileExt,
+    time::Duration,
 };
 
-use nix::{sys::stat::Mode, unistd::mkfifo};
-use suite::{memory::stream_file, pipe, prelude::*, splice};
+use nix::{
+    fcntl::{FcntlArg, fcntl},
+    sys::stat::Mode,
+    unistd::mkfifo,
+};
+use suite::{
+    memory::stream_file,
+    pipe::{self, linux_pipe},
+    prelude::*,
+    splice,
+};
+
+use crate::races::beside_users;
 
 pub fn add(suite: &mut Suite) {
     cases!(suite.on_each_way: opening);
     cases!(suite.on_each_route: writing_to_a_reader, reading_from_a_writer);
     cases!(suite.once:
         mounting_and_naming,
+        sharing_a_copy,
+        asking_for_sigio,
         writing_with_a_recall,
         writing_packets,
         resizing,
@@ -25,6 +39,8 @@ pub fn add(suite: &mut Suite) {
         splicing_out,
         vmsplicing,
     );
+    suite.time_limit = Duration::from_secs(240);
+    cases!(suite.once: loading);
 }
 
 /// Fails one step of one call.
@@ -35,8 +51,7 @@ struct Injector {
 }
 
 impl Injector {
-    #[track_caller]
-    fn during<T>(&self, call: impl FnOnce() -> nix::Result<T>) -> Option<T> {
+    fn strike<T>(&self, call: impl FnOnce() -> T) -> T {
         let (step, mut left) = (self.step.to_string(), [0; 16]);
         self.control.write_at(step.as_bytes(), 0).unwrap();
         let result = call();
@@ -44,7 +59,13 @@ impl Injector {
         self.struck
             .set(self.control.read_at(&mut left, 0).is_ok() && left[0] == b'0');
         while self.control.write_at(b"0", 0).is_err() {}
-        match result {
+        result
+    }
+
+    /// For a call that may fail, if it is struck, with the errors that this explains.
+    #[track_caller]
+    fn during<T>(&self, call: impl FnOnce() -> nix::Result<T>) -> Option<T> {
+        match self.strike(call) {
             Ok(value) => Some(value),
             Err(Errno::ENOMEM | Errno::EFAULT | Errno::ENFILE) if self.struck.get() => None,
             Err(error) => panic!("{error} with step {} failing", self.step),
@@ -130,6 +151,30 @@ fn opening(way: Way) {
     }
 }
 
+/// Others keep trying to open and mount meanwhile, and a load that then fails must not have let them.
+fn loading() {
+    module::unload_when_free();
+    // The first load reads the image, which is no part of the call.
+    module::load("").unwrap();
+    module::unload_when_free();
+    beside_users(|| {
+        at_every_step(|injector| {
+            // The kernel's loader has many errors for a lack of memory.
+            let result = injector.strike(|| module::load("nodes=2"));
+            assert!(result.is_ok() || injector.struck.get(), "{result:?}");
+            if result.is_ok() {
+                module::unload_when_free();
+            }
+            assert_eq!(
+                module::traces(),
+                [""; 0],
+                "with step {} failing",
+                injector.step
+            );
+        });
+    });
+}
+
 fn mounting_and_naming() {
     at_every_step(|injector| _ = injector.during(|| system::mount_fifos("/mnt")));
     let path = format!("{}/fifo", system::fifo_folder());
@@ -163,6 +208,34 @@ fn reading_from_a_writer(route: Route) {
         reader.get_exactly(2 * CAPACITY - count);
         assert_eq!(sender.finish(), Ok(2 * CAPACITY));
         route.prove(&*reader, 2 * CAPACITY);
+    });
+}
+
+fn sharing_a_copy() {
+    module::hold_loans();
+    on_a_pipe_at_every_step(|injector, reader, writer| {
+        let mut buffer = vec![1; LARGE];
+        // A copy is shared only if nothing else wants the reader's processor.
+        wait_until("the read is struck or shared", || {
+            system::run_on(0);
+            let sender = writer.start_put(LARGE).asleep();
+            system::run_on(1);
+            let count = injector.count(|| read(&*reader, &mut buffer));
+            reader.accept(&buffer[..count]);
+            reader.get_exactly(LARGE - count);
+            assert_eq!(sender.finish(), Ok(LARGE));
+            injector.struck.get() || counters(&*reader).shared_bytes > 0
+        });
+    });
+}
+
+/// An end that is open both ways joins two lists, or neither.
+fn asking_for_sigio() {
+    on_a_pipe_at_every_step(|injector, reader, _| {
+        let both = reader.reopen(OFlag::O_RDWR).unwrap();
+        let asked = injector.during(|| fcntl(&both, FcntlArg::F_SETFL(OFlag::O_ASYNC)));
+        let flags = fcntl(&both, FcntlArg::F_GETFL).unwrap();
+        assert_eq!(flags & libc::O_ASYNC != 0, asked.is_some());
     });
 }
 
@@ -221,11 +294,6 @@ fn splicing_in() {
     }
 }
 
-fn linux_pipe() -> (Reader, Writer) {
-    let (reader, writer) = nix::unistd::pipe().unwrap();
-    (Reader::new(reader), Writer::new(writer))
-}
-
 fn splicing_out() {
     const LENGTH: usize = 3 * PAGE + 1;
     Route::Ring.select();
@@ -257,5 +325,12 @@ fn vmsplicing() {
     on_a_pipe_at_every_step(|injector, _, writer| {
         writer.position =
             injector.count(|| splice::vmsplice_from(stream::at(0, LENDABLE), &*writer));
+    });
+    Route::Ring.select();
+    on_a_pipe_at_every_step(|injector, reader, writer| {
+        let mut buffer = vec![1; LARGE];
+        writer.put_whole(LENDABLE);
+        let count = injector.count(|| splice::vmsplice_into(&mut buffer, &*reader));
+        reader.accept(&buffer[..count]);
     });
 }

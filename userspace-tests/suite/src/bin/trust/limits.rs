@@ -1,15 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a user's pipes may cost, and who pays.
+//! The bounds on what one user's pipes may hold.
 
-use std::{fs, io::IoSlice, os::fd::AsFd};
+use std::{io::IoSlice, os::fd::AsFd};
 
 use nix::{
-    sys::{
-        resource::{Resource, setrlimit},
-        stat::Mode,
-        uio::writev,
-    },
+    sys::{stat::Mode, uio::writev},
     unistd::mkfifo,
 };
 use suite::{
@@ -20,9 +16,6 @@ use suite::{
 
 pub fn add(suite: &mut Suite) {
     cases!(suite.once:
-        rings_are_charged_to_the_cgroup,
-        fifo_names_are_charged_to_the_cgroup,
-        ten_thousand_pipes_cost_in_proportion_and_fit_under_a_cap,
         a_user_at_the_size_bound_keeps_what_was_promised,
         the_size_bound_is_each_users_own,
         the_size_bound_covers_named_fifos,
@@ -31,112 +24,6 @@ pub fn add(suite: &mut Suite) {
         the_pin_bound_is_each_users_own,
         the_pin_bound_counts_whole_pages,
     );
-}
-
-/// A memory cgroup that this process is in until it drops it.
-struct Cgroup {
-    path: String,
-    former: String,
-}
-
-impl Cgroup {
-    const ROOT: &str = "/sys/fs/cgroup";
-
-    fn enter() -> Self {
-        let former = fs::read_to_string("/proc/self/cgroup")
-            .unwrap()
-            .trim()
-            .replace("0::", Self::ROOT);
-        let group = Self {
-            path: format!("{}/limits-{}", Self::ROOT, std::process::id()),
-            former,
-        };
-        fs::write(format!("{}/cgroup.subtree_control", Self::ROOT), "+memory").unwrap();
-        fs::create_dir(&group.path).unwrap();
-        group.set("cgroup.procs", 0);
-        group
-    }
-
-    fn set(&self, name: &str, value: usize) {
-        fs::write(format!("{}/{name}", self.path), value.to_string()).unwrap();
-    }
-
-    /// Right to within the batches in which each processor charges.
-    fn charged(&self) -> usize {
-        fs::read_to_string(format!("{}/memory.current", self.path))
-            .unwrap()
-            .trim()
-            .parse()
-            .unwrap()
-    }
-}
-
-impl Drop for Cgroup {
-    fn drop(&mut self) {
-        fs::write(format!("{}/cgroup.procs", self.former), "0").unwrap();
-        fs::remove_dir(&self.path).unwrap();
-    }
-}
-
-fn rings_are_charged_to_the_cgroup() {
-    const PIPES: usize = 16;
-    Route::Ring.select();
-    let group = Cgroup::enter();
-    let mut pipes = [(); PIPES].map(|()| Way::Pair.open());
-    for (_, writer) in &mut pipes {
-        writer.resize(MIB).unwrap();
-    }
-    assert!(
-        group.charged() < 2 * MIB,
-        "a promise costs {} bytes",
-        group.charged()
-    );
-    pipes
-        .iter_mut()
-        .for_each(|(_, writer)| writer.put_whole(MIB));
-    assert!(
-        group.charged() >= PIPES * MIB,
-        "only {} bytes are charged",
-        group.charged()
-    );
-    drop(pipes);
-    wait_until("the charge is gone", || group.charged() < 2 * MIB);
-}
-
-fn fifo_names_are_charged_to_the_cgroup() {
-    const NAMES: usize = 5000;
-    /// Less than any kernel's inode and directory entry.
-    const LEAST_COST: usize = 600;
-    let folder = system::fifo_folder();
-    let group = Cgroup::enter();
-    (0..NAMES).for_each(|name| mkfifo(format!("{folder}/{name}").as_str(), Mode::S_IRWXU).unwrap());
-    assert!(
-        group.charged() >= NAMES * LEAST_COST,
-        "only {} bytes are charged",
-        group.charged()
-    );
-}
-
-fn ten_thousand_pipes_cost_in_proportion_and_fit_under_a_cap() {
-    setrlimit(Resource::RLIMIT_NOFILE, 21_000, 21_000).unwrap();
-    let control = pipe::open(pipe::CONTROL, OFlag::O_RDONLY).unwrap();
-    let group = Cgroup::enter();
-    // A quarter of what they promise; more where the checkers pad every object.
-    let quarters = if system::has_fault_injection() { 3 } else { 1 };
-    group.set("memory.max", 10_000 * CAPACITY / 4 * quarters);
-    let mut pipes = Vec::with_capacity(10_000);
-    let [thousand, ten_thousand] = [1000, 10_000].map(|count| {
-        pipes.resize_with(count, || pipe::pair_from(&control).unwrap());
-        group.charged()
-    });
-    assert!(
-        thousand > 1000 * 600 && ten_thousand < 12 * thousand,
-        "{thousand}, then {ten_thousand} bytes"
-    );
-    for (reader, writer) in pipes.iter_mut().step_by(100) {
-        writer.put_whole(100);
-        reader.get_exactly(100);
-    }
 }
 
 const ALLOWED_PIPES: usize = 8;

@@ -3,10 +3,14 @@
 //! Tests that an administrator can load the module: the faults that other pipes have had, odd memory, limits, unloading
 //! and failures inside the kernel.
 
+mod cgroup;
+mod charges;
 mod disturbed_loans;
 mod injection;
 mod limits;
 mod memory_kinds;
+mod notices;
+mod priorities;
 mod races;
 mod storage;
 mod trap;
@@ -17,8 +21,11 @@ fn main() -> std::process::ExitCode {
     disturbed_loans::add(&mut suite);
     storage::add(&mut suite);
     waiting::add(&mut suite);
+    notices::add(&mut suite);
     memory_kinds::add(&mut suite);
+    priorities::add(&mut suite);
     limits::add(&mut suite);
+    charges::add(&mut suite);
     races::add(&mut suite);
     if suite::system::has_fault_injection() {
         injection::add(&mut suite);

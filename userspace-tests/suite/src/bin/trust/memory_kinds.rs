@@ -5,6 +5,7 @@
 use std::{
     fs::{self, File},
     os::fd::FromRawFd,
+    path::Path,
     sync::Arc,
 };
 
@@ -48,7 +49,12 @@ pub fn add(suite: &mut Suite) {
         ReadOnlyFile,
         Patchwork,
     ];
-    for kind in kinds {
+    // The real-time kernel has none.
+    let has_huge_pages = Path::new("/sys/kernel/mm/transparent_hugepage").exists();
+    for kind in kinds
+        .into_iter()
+        .filter(|&kind| kind != TransparentHuge || has_huge_pages)
+    {
         let name = |direction| format!("{}::{direction}/{kind:?}", module_path!());
         suite.on_each_route(&name("write_from"), move |route| write_from(kind, route));
         if kind != ReadOnlyFile {
@@ -83,7 +89,11 @@ impl Memory {
         let mapping = match kind {
             Kind::Anonymous | Kind::CopyOnWrite => {
                 let mapping = Mapping::anonymous(SIZE);
-                mapping.advise(0..SIZE, libc::MADV_NOHUGEPAGE).unwrap();
+                // A kernel that has no huge pages refuses the advice.
+                assert!(matches!(
+                    mapping.advise(0..SIZE, libc::MADV_NOHUGEPAGE),
+                    Ok(()) | Err(Errno::EINVAL)
+                ));
                 fill(mapping)
             }
             Kind::Untouched => Mapping::anonymous(SIZE),

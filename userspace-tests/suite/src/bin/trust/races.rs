@@ -3,7 +3,7 @@
 //! Closes that race with other closes, epoll, fasync, reopening and unloading.
 
 use std::{
-    os::fd::{AsFd, AsRawFd},
+    os::fd::AsFd,
     sync::{
         Arc, Barrier,
         atomic::{AtomicBool, Ordering},
@@ -18,7 +18,7 @@ use nix::{
         epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags},
         stat::Mode,
     },
-    unistd::mkfifo,
+    unistd::{mkfifo, sync},
 };
 use suite::{
     pipe::{self, open_ends},
@@ -65,8 +65,7 @@ fn close_races_with_close_epoll_and_fasync(way: Way) {
                     EpollEvent::new(EpollFlags::EPOLLIN | EpollFlags::EPOLLOUT, 0),
                 )
                 .unwrap();
-            // SAFETY: The call takes no pointer.
-            unsafe { libc::fcntl(end.as_raw_fd(), libc::F_SETOWN, std::process::id()) };
+            end.claim_sigio();
             end.set_flags(OFlag::O_ASYNC | OFlag::O_NONBLOCK);
         }
         hand_over.send((writer, epoll)).unwrap();
@@ -87,8 +86,7 @@ fn fasync_races_with_itself() {
     let (mut reader, mut writer) = Way::Pair.open();
     for _ in 0..ROUNDS / 3 {
         let (both, start) = (reader.reopen(OFlag::O_RDWR).unwrap(), Barrier::new(2));
-        // SAFETY: The call takes no pointer.
-        unsafe { libc::fcntl(both.as_raw_fd(), libc::F_SETOWN, std::process::id()) };
+        both.claim_sigio();
         let toggle = |cpu| {
             system::run_on(cpu);
             start.wait();
@@ -144,40 +142,53 @@ fn open_if_loaded(way: Way) -> nix::Result<(Reader, Writer)> {
     }
 }
 
+/// Runs `work` beside threads that use each way in whenever the module is there, and one that syncs. Gives how often
+/// each way was reached.
+pub fn beside_users(work: impl FnOnce()) -> [usize; 3] {
+    let enough = AtomicBool::new(false);
+    let go_on = || {
+        thread::sleep(system::scaled(Duration::from_millis(fastrand::u64(0..30))));
+        !enough.load(Ordering::Relaxed)
+    };
+    let keep_using = |way| {
+        let mut uses = 0;
+        while go_on() {
+            match open_if_loaded(way) {
+                Ok((mut reader, mut writer)) => {
+                    writer.put_whole(100);
+                    // Half are closed empty, with the timer that frees an idle ring still to run.
+                    reader.get_exactly(100 - uses % 2);
+                    uses += 1;
+                }
+                Err(Errno::ENOENT | Errno::ENODEV | Errno::ENXIO) => {}
+                Err(error) => panic!("opening a {way:?} gave {error}"),
+            }
+        }
+        uses
+    };
+    thread::scope(|scope| {
+        let users = Way::ALL.map(|way| scope.spawn(move || keep_using(way)));
+        // A sync holds on to each superblock in turn, the pairs' included.
+        scope.spawn(|| {
+            while go_on() {
+                sync();
+            }
+        });
+        work();
+        enough.store(true, Ordering::Relaxed);
+        users.map(|user| user.join().unwrap())
+    })
+}
+
 fn unloading_races_with_open_and_close() {
     const RELOADS: usize = 200;
-    let enough = Arc::new(AtomicBool::new(false));
-    let users = Way::ALL.map(|way| {
-        let enough = Arc::clone(&enough);
-        Call::start(move || {
-            let mut uses = 0;
-            while !enough.load(Ordering::Relaxed) {
-                match open_if_loaded(way) {
-                    Ok((mut reader, mut writer)) => {
-                        writer.put_whole(100);
-                        // Half are closed empty, with the timer that frees an idle ring still to run.
-                        reader.get_exactly(100 - uses % 2);
-                        uses += 1;
-                    }
-                    Err(Errno::ENOENT | Errno::ENODEV | Errno::ENXIO) => {}
-                    Err(error) => panic!("opening a {way:?} gave {error}"),
-                }
-                thread::sleep(system::scaled(Duration::from_millis(fastrand::u64(0..30))));
-            }
-            uses
-        })
+    let uses = beside_users(|| {
+        for _ in 0..RELOADS {
+            module::unload_when_free();
+            module::load("").unwrap();
+            thread::sleep(Duration::from_millis(fastrand::u64(0..10)));
+        }
     });
-
-    for _ in 0..RELOADS {
-        wait_until("the module unloads", || match module::unload() {
-            Err(module::IN_USE) => false,
-            result => result.map(|()| true).unwrap(),
-        });
-        module::load("").unwrap();
-        thread::sleep(Duration::from_millis(fastrand::u64(0..10)));
-    }
-    enough.store(true, Ordering::Relaxed);
-    let uses = users.map(Call::finish);
     assert!(
         uses.iter().all(|&count| count > 0),
         "a way in was never reached: {uses:?}"

@@ -47,3 +47,46 @@ impl Trap {
         });
     }
 }
+
+/// A read of `LARGE` bytes that is held in a fault on its third page.
+pub struct StuckRead {
+    trap: Trap,
+    call: Call<Vec<u8>>,
+}
+
+impl StuckRead {
+    pub fn start(reader: &Reader) -> Self {
+        let (buffer, end) = (Mapping::anonymous(LARGE), reader.duplicate());
+        let trap = Trap::set(&buffer, 2 * PAGE..3 * PAGE);
+        let call = Call::start(move || buffer.load(0..buffer.read_from(end, 0..LARGE).unwrap()));
+        trap.wait_for_victim();
+        Self { trap, call }
+    }
+
+    pub fn release(self, reader: &mut Reader) {
+        drop(self.trap);
+        reader.accept(&self.call.finish());
+    }
+}
+
+/// A write of one zero byte that is held in a fault, with the writers' lock.
+pub struct StuckWrite {
+    trap: Trap,
+    call: Call<nix::Result<usize>>,
+}
+
+impl StuckWrite {
+    pub fn start(writer: &Writer) -> Self {
+        let (buffer, end) = (Mapping::anonymous(PAGE), writer.duplicate());
+        let trap = Trap::set(&buffer, 0..PAGE);
+        let call = Call::start(move || buffer.write_to(end, 0..1));
+        trap.wait_for_victim();
+        Self { trap, call }
+    }
+
+    /// Takes the byte out again, since it is no part of the stream.
+    pub fn release(self, reader: &Reader) {
+        drop(self.trap);
+        assert_eq!((self.call.finish(), read(reader, &mut [1])), (Ok(1), Ok(1)));
+    }
+}

@@ -2,16 +2,15 @@
 
 //! Faults of waiting: wake-ups that are lost, misdirected or sent to everyone, and calls that wait when they must not.
 
-use std::os::{
-    fd::{AsFd, AsRawFd},
-    unix::net::UnixStream,
-};
+use std::{fs::File, os::fd::AsFd};
 
-use nix::sys::{
-    epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout},
-    signal::SigSet,
+use nix::sys::epoll::EpollFlags;
+use suite::{pipe::linux_pipe, prelude::*, splice};
+
+use crate::{
+    notices::{next_event, watch},
+    trap::{StuckRead, StuckWrite},
 };
-use suite::{pipe::ioctl, prelude::*};
 
 pub fn add(suite: &mut Suite) {
     cases!(suite.once:
@@ -21,16 +20,14 @@ pub fn add(suite: &mut Suite) {
         one_byte_does_not_wake_every_reader,
         one_page_does_not_wake_every_writer,
         a_pipe_with_no_ring_is_writable,
-        room_that_two_readers_make_together_reaches_a_poller,
-        an_edge_follows_every_short_write,
-        nowait_does_not_wait_behind_a_splice_from_a_silent_socket,
+        nowait_gives_no_eagain_while_there_is_room,
+        a_splice_behind_a_stuck_writer_lets_go_of_its_linux_pipe,
+        a_splice_behind_a_stuck_reader_lets_go_of_its_linux_pipe,
         a_nonblocking_call_does_not_wait_for_a_loan,
     );
     cases!(suite.on_each_route:
         a_small_writer_is_not_forgotten_behind_a_large_one,
         a_close_wakes_lenders_writers_and_pollers,
-        no_epoll_edge_is_missed,
-        no_sigio_is_missed,
     );
 }
 
@@ -40,14 +37,7 @@ const ROUNDS: usize = 20;
 fn wake_and_kill_the_first(end: impl AsFd, wait: impl Fn(), wake: impl FnOnce()) -> Process {
     system::run_on(0);
     let first = Process::start(&[end.as_fd()], || {
-        // SAFETY: The call only reads the parameter.
-        unsafe {
-            libc::sched_setscheduler(
-                0,
-                libc::SCHED_IDLE,
-                &libc::sched_param { sched_priority: 0 },
-            )
-        };
+        system::schedule_as(libc::SCHED_IDLE, 0);
         wait();
         nix::unistd::pause();
     });
@@ -143,77 +133,8 @@ fn a_close_wakes_lenders_writers_and_pollers(route: Route) {
     assert_eq!(pollers.map(Call::finish), [EpollFlags::EPOLLERR; 2]);
 }
 
-fn watch(end: impl AsFd, events: EpollFlags) -> Epoll {
-    let epoll = Epoll::new(EpollCreateFlags::empty()).unwrap();
-    epoll.add(end, EpollEvent::new(events, 0)).unwrap();
-    epoll
-}
-
-fn next_event(epoll: &Epoll) -> EpollFlags {
-    let mut events = [EpollEvent::empty()];
-    assert_eq!(epoll.wait(&mut events, EpollTimeout::NONE), Ok(1));
-    events[0].events()
-}
-
-/// Reads without blocking, and only when told to. The writer waits for each of its writes to be read, so that a later
-/// one cannot make up for a missed notice.
-fn read_when_told(
-    route: Route,
-    mut reader: Reader,
-    mut writer: Writer,
-    wait_for_notice: impl Fn(),
-) {
-    let (mut receipts, mut receipt) = Way::Pair.open();
-    let lengths = || {
-        [1, PAGE, 1, 2 * PAGE, 7, LARGE]
-            .into_iter()
-            .cycle()
-            .take(600)
-    };
-    let sender = Call::start(move || {
-        for length in lengths() {
-            writer.put_whole(length);
-            receipts.get_exactly(1);
-        }
-    });
-    for length in lengths() {
-        let end = reader.position + length;
-        while reader.position < end {
-            wait_for_notice();
-            while reader.get(CAPACITY) != Err(Errno::EAGAIN) {}
-        }
-        receipt.put_whole(1);
-    }
-    sender.finish();
-    route.prove(&reader, reader.position);
-}
-
-fn no_epoll_edge_is_missed(route: Route) {
-    let (reader, writer) = Way::Pair.open();
-    reader.set_flags(OFlag::O_NONBLOCK);
-    let epoll = watch(&reader, EpollFlags::EPOLLIN | EpollFlags::EPOLLET);
-    read_when_told(route, reader, writer, || _ = next_event(&epoll));
-}
-
-fn no_sigio_is_missed(route: Route) {
-    let (reader, writer) = Way::Pair.open();
-    let sigio = SigSet::from(Signal::SIGIO);
-    sigio.thread_block().unwrap();
-    // SAFETY: The call takes no pointer.
-    Errno::result(unsafe {
-        libc::fcntl(
-            reader.as_fd().as_raw_fd(),
-            libc::F_SETOWN,
-            std::process::id(),
-        )
-    })
-    .unwrap();
-    reader.set_flags(OFlag::O_NONBLOCK | OFlag::O_ASYNC);
-    read_when_told(route, reader, writer, || _ = sigio.wait());
-}
-
 /// Has a crowd wait in a loop, lets one go on at a time, and checks that the others slept through it.
-fn check_no_stampede(end: impl AsFd, wait: fn(&std::fs::File), mut let_one_go_on: impl FnMut()) {
+fn check_no_stampede(end: impl AsFd, wait: fn(&File), mut let_one_go_on: impl FnMut()) {
     const CROWD: usize = 100;
     const TURNS: usize = 100;
     let crowd = [(); CROWD].map(|()| {
@@ -296,67 +217,51 @@ fn a_nonblocking_call_does_not_wait_for_a_loan() {
     }
 }
 
-/// Neither reader frees a page by itself, so whichever comes second must see that the two have.
-fn room_that_two_readers_make_together_reaches_a_poller() {
-    let (reader, writer) = Way::Pair.open();
-    writer.resize(PAGE).unwrap();
-    let readers = [0, 1].map(|cpu| {
-        let end = reader.duplicate();
-        Call::start(move || {
-            system::run_on(cpu);
-            while read(&end, &mut [0; PAGE / 2]) == Ok(PAGE / 2) {}
-        })
-    });
-    let epoll = watch(&writer, EpollFlags::EPOLLOUT);
-    for _ in 0..3000 {
-        assert_eq!(write(&writer, &[0; PAGE]), Ok(PAGE));
-        assert_eq!(next_event(&epoll), EpollFlags::EPOLLOUT);
-    }
-    drop(writer);
-    readers.into_iter().for_each(Call::finish);
-}
-
-/// Many programs take a short count, like `EAGAIN`, to mean that an edge will come.
-fn an_edge_follows_every_short_write() {
-    let (reader, mut writer) = Way::Pair.open();
-    writer.resize(CAPACITY).unwrap();
-    writer.set_flags(OFlag::O_NONBLOCK);
-    system::run_on(0);
-    let receiver = reader.start_draining();
-    system::run_on(1);
-    let epoll = watch(&writer, EpollFlags::EPOLLOUT | EpollFlags::EPOLLET);
-    let mut short_writes = 0;
-    while short_writes < 1000 {
-        if writer.put(LARGE) != Ok(LARGE) {
-            short_writes += 1;
-            assert_eq!(next_event(&epoll), EpollFlags::EPOLLOUT);
-        }
-    }
-    let sent = writer.position;
-    drop(writer);
-    assert_eq!(receiver.finish(), sent);
-}
-
-fn nowait_does_not_wait_behind_a_splice_from_a_silent_socket() {
-    let (mut reader, writer) = Way::Pair.open();
-    let (socket, peer) = UnixStream::pair().unwrap();
-    let end = writer.duplicate();
-    let mover = Call::start(move || {
-        let (fd_in, fd_out) = (socket.as_raw_fd(), end.as_raw_fd());
-        let arguments = abi::bsdpipe_splice {
-            fd_in,
-            fd_out,
-            len: 100,
-            ..Default::default()
-        };
-        // SAFETY: With no offsets the call writes to no memory.
-        unsafe { ioctl(&end, abi::BSDPIPE_SPLICE, &raw const arguments as usize) }
-    })
-    .asleep();
+/// The write needs a larger ring, for which the reader must let go of the old one. No edge would follow an `EAGAIN`.
+fn nowait_gives_no_eagain_while_there_is_room() {
+    const QUEUED: usize = 3 * PAGE;
+    Route::Ring.select();
+    let (mut reader, mut writer) = Way::Pair.open();
+    writer.put_whole(QUEUED);
+    let stuck = StuckRead::start(&reader);
+    let sender = Call::start(move || writer.write_nowait(stream::at(QUEUED, LENDABLE))).asleep();
+    stuck.release(&mut reader);
     assert_eq!(
-        Call::start(move || writer.write_nowait(&[0])).finish(),
-        Err(Errno::EAGAIN)
+        (sender.finish(), reader.drain()),
+        (Ok(LENDABLE), QUEUED + LENDABLE)
     );
-    write(peer, stream::at(0, 100)).unwrap();
-    assert_eq!((mover.finish(), reader.drain()), (Ok(100), 100));
+}
+
+/// Starts a splice that must wait for a lock, and checks that its Linux pipe can be used meanwhile.
+fn start_splice_behind_a_lock(
+    from: &Reader,
+    to: &Writer,
+    linux_end: File,
+) -> Call<nix::Result<usize>> {
+    let (from, to) = (from.duplicate(), to.duplicate());
+    let mover = Call::start(move || splice::splice(from, to, LARGE)).asleep();
+    // This takes the pipe's mutex.
+    Call::start(move || linux_end.queued()).finish();
+    mover
+}
+
+fn a_splice_behind_a_stuck_writer_lets_go_of_its_linux_pipe() {
+    let ((mut reader, writer), (from, mut feed)) = (Way::Pair.open(), linux_pipe());
+    feed.put_whole(100);
+    let stuck = StuckWrite::start(&writer);
+    let mover = start_splice_behind_a_lock(&from, &writer, from.duplicate());
+    stuck.release(&reader);
+    assert_eq!((mover.finish(), reader.get(LARGE)), (Ok(100), Ok(100)));
+}
+
+fn a_splice_behind_a_stuck_reader_lets_go_of_its_linux_pipe() {
+    Route::Ring.select();
+    let ((mut reader, mut writer), (mut copy, to)) = (Way::Pair.open(), linux_pipe());
+    writer.resize(2 * LARGE).unwrap();
+    writer.put_whole(LARGE + 100);
+    let stuck = StuckRead::start(&reader);
+    let mover = start_splice_behind_a_lock(&reader, &to, to.duplicate());
+    stuck.release(&mut reader);
+    copy.position = LARGE;
+    assert_eq!((mover.finish(), copy.get(LARGE)), (Ok(100), Ok(100)));
 }

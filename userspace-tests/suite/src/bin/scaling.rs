@@ -1,0 +1,89 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Prints what a call costs as pipes, or writers on one pipe, grow tenfold in number, beside Linux's pipe.
+//!
+//! Under `make vm ICOUNT=1 CMD=scaling` the nanoseconds count instructions.
+
+use std::{
+    sync::{Arc, Barrier},
+    time::Instant,
+};
+
+use suite::{pipe, prelude::*};
+
+type Open<'a> = &'a dyn Fn() -> (Reader, Writer);
+
+/// Nanoseconds for each of `count`.
+fn time_each(count: usize, work: impl FnOnce()) -> u128 {
+    let start = Instant::now();
+    work();
+    start.elapsed().as_nanos() / count as u128
+}
+
+/// Makes them all, sends 100 bytes through each, and closes them all.
+fn cost_of_a_pipe(open: Open<'_>, count: usize) -> u128 {
+    time_each(count, || {
+        let mut pipes = Vec::from_iter((0..count).map(|_| open()));
+        pipes
+            .iter_mut()
+            .for_each(|(_, writer)| writer.put_whole(100));
+        pipes
+            .iter_mut()
+            .for_each(|(reader, _)| reader.get_exactly(100));
+    })
+}
+
+/// The writers share the same number of writes, however many they are. The cost includes the reader's.
+fn cost_of_a_write(open: Open<'_>, writers: usize, size: usize) -> u128 {
+    const WRITES: usize = 2000;
+    let ((reader, writer), start) = (open(), Arc::new(Barrier::new(writers + 1)));
+    let senders = Vec::from_iter((0..writers).map(|_| {
+        let (end, start) = (writer.duplicate(), Arc::clone(&start));
+        Call::start(move || {
+            start.wait();
+            (0..WRITES / writers)
+                .for_each(|_| assert_eq!(write(&end, stream::at(0, size)), Ok(size)));
+            // A thread's exit is no part of a write.
+            start.wait();
+        })
+    }));
+    let (mut buffer, mut left) = (vec![1; size], WRITES * size);
+    start.wait();
+    let cost = time_each(WRITES, || {
+        while left > 0 {
+            left -= read(&reader, &mut buffer).unwrap();
+        }
+    });
+    start.wait();
+    senders.into_iter().for_each(Call::join);
+    cost
+}
+
+fn main() {
+    stream::prepare();
+    system::allow_open_files(21_000);
+    let control =
+        pipe::open(pipe::CONTROL, OFlag::O_RDONLY).expect("this needs the module, as in `make vm`");
+    let pair = || pipe::pair_from(&control).unwrap();
+    let print_rows = |name: &str, counts: [usize; 2], cost: &dyn Fn(Open<'_>, usize) -> u128| {
+        for count in counts {
+            let (linux, bsdpipe) = (cost(&pipe::linux_pipe, count), cost(&pair, count));
+            println!("{name:<36} {count:>6} {linux:>13} {bsdpipe:>10}");
+        }
+    };
+    println!(
+        "{:<36} {:>6} {:>13} {:>10}",
+        "Nanoseconds for", "Count", "Linux's pipe", "bsdpipe"
+    );
+    print_rows(
+        "A pipe's life, by open pipes",
+        [1000, 10_000],
+        &cost_of_a_pipe,
+    );
+    for size in [PAGE, CAPACITY] {
+        let name = format!("A write of {} KiB, by writers", size / 1024);
+        print_rows(&name, [10, 100], &|open, writers| {
+            cost_of_a_write(open, writers, size)
+        });
+    }
+}

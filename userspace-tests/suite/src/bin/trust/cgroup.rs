@@ -1,0 +1,86 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Memory cgroups.
+
+use std::{
+    fs::{self, File},
+    io::Write,
+    process,
+    sync::atomic::{AtomicUsize, Ordering},
+};
+
+use suite::system;
+
+const ROOT: &str = "/sys/fs/cgroup";
+
+/// Dropping it puts this process back where it was.
+pub struct Cgroup {
+    path: String,
+    former: String,
+}
+
+fn members(path: &str) -> File {
+    File::create(format!("{path}/cgroup.procs")).unwrap()
+}
+
+fn join(mut members: &File) {
+    members.write_all(b"0").unwrap();
+}
+
+impl Cgroup {
+    pub fn new() -> Self {
+        static MADE: AtomicUsize = AtomicUsize::new(0);
+        let path = format!(
+            "{ROOT}/trust-{}-{}",
+            process::id(),
+            MADE.fetch_add(1, Ordering::Relaxed)
+        );
+        let former = fs::read_to_string("/proc/self/cgroup")
+            .unwrap()
+            .trim()
+            .replace("0::", ROOT);
+        fs::write(format!("{ROOT}/cgroup.subtree_control"), "+memory").unwrap();
+        fs::create_dir(&path).unwrap();
+        Self { path, former }
+    }
+
+    /// Moves this process in. What it has already stays charged where it was.
+    pub fn enter(&self) {
+        join(&members(&self.path));
+    }
+
+    /// Moves this process in and out again, with nothing but `call` to be charged for.
+    pub fn visit(&self, call: impl FnOnce()) {
+        let (inside, outside) = (members(&self.path), members(&self.former));
+        // A move needs the inode of this file too, and the way out could not pay for it.
+        let _common_ancestor = members(ROOT);
+        join(&inside);
+        call();
+        join(&outside);
+    }
+
+    pub fn cap(&self, bytes: usize) {
+        fs::write(format!("{}/memory.max", self.path), bytes.to_string()).unwrap();
+    }
+
+    /// Right to within the batches in which each processor charges.
+    pub fn charged(&self) -> usize {
+        self.read("memory.current").trim().parse().unwrap()
+    }
+
+    /// A count from `memory.events`.
+    pub fn events(&self, name: &str) -> usize {
+        system::statistic(&self.read("memory.events"), name)
+    }
+
+    fn read(&self, name: &str) -> String {
+        fs::read_to_string(format!("{}/{name}", self.path)).unwrap()
+    }
+}
+
+impl Drop for Cgroup {
+    fn drop(&mut self) {
+        join(&members(&self.former));
+        fs::remove_dir(&self.path).unwrap();
+    }
+}

@@ -1,0 +1,242 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What pipes cost a memory cgroup, and what happens when it has no more to give.
+
+use std::{
+    fs,
+    os::fd::{AsFd, BorrowedFd},
+};
+
+use nix::{
+    sys::{stat::Mode, wait::WaitStatus},
+    unistd::mkfifo,
+};
+use suite::{
+    pipe,
+    prelude::*,
+    system::{OTHER_USER, USER},
+};
+
+use crate::cgroup::Cgroup;
+
+pub fn add(suite: &mut Suite) {
+    cases!(suite.once:
+        rings_are_charged_to_the_cgroup,
+        fifo_names_are_charged_to_the_cgroup,
+        ten_thousand_pipes_cost_in_proportion_and_fit_under_a_cap,
+        too_many_rings_stop_only_their_maker,
+        too_many_pipes_stop_only_their_maker,
+        too_many_fifo_names_stop_only_their_maker,
+        a_shared_copy_asks_nothing_of_a_full_cgroup,
+    );
+    cases!(suite.on_each_route: a_hundred_writers_cost_in_proportion);
+}
+
+fn rings_are_charged_to_the_cgroup() {
+    const PIPES: usize = 16;
+    Route::Ring.select();
+    let group = Cgroup::new();
+    group.enter();
+    let mut pipes = [(); PIPES].map(|()| Way::Pair.open());
+    for (_, writer) in &mut pipes {
+        writer.resize(MIB).unwrap();
+    }
+    assert!(
+        group.charged() < 2 * MIB,
+        "a promise costs {} bytes",
+        group.charged()
+    );
+    pipes
+        .iter_mut()
+        .for_each(|(_, writer)| writer.put_whole(MIB));
+    assert!(
+        group.charged() >= PIPES * MIB,
+        "only {} bytes are charged",
+        group.charged()
+    );
+    drop(pipes);
+    wait_until("the charge is gone", || group.charged() < 2 * MIB);
+}
+
+fn fifo_names_are_charged_to_the_cgroup() {
+    const NAMES: usize = 5000;
+    /// Less than any kernel's inode and directory entry.
+    const LEAST_COST: usize = 600;
+    let folder = system::fifo_folder();
+    let group = Cgroup::new();
+    group.enter();
+    (0..NAMES).for_each(|name| mkfifo(format!("{folder}/{name}").as_str(), Mode::S_IRWXU).unwrap());
+    assert!(
+        group.charged() >= NAMES * LEAST_COST,
+        "only {} bytes are charged",
+        group.charged()
+    );
+}
+
+fn ten_thousand_pipes_cost_in_proportion_and_fit_under_a_cap() {
+    system::allow_open_files(21_000);
+    let control = pipe::open(pipe::CONTROL, OFlag::O_RDONLY).unwrap();
+    let group = Cgroup::new();
+    // A quarter of what they promise; more where the checkers pad every object.
+    let quarters = if system::has_fault_injection() { 3 } else { 1 };
+    group.cap(10_000 * CAPACITY / 4 * quarters);
+    group.enter();
+    let mut pipes = Vec::with_capacity(10_000);
+    let [thousand, ten_thousand] = [1000, 10_000].map(|count| {
+        pipes.resize_with(count, || {
+            let (reader, mut writer) = pipe::pair_from(&control).unwrap();
+            writer.put_whole(100);
+            (reader, writer)
+        });
+        group.charged()
+    });
+    assert!(
+        thousand > 1000 * PAGE && ten_thousand < 12 * thousand,
+        "{thousand}, then {ten_thousand} bytes"
+    );
+    pipes
+        .iter_mut()
+        .for_each(|(reader, _)| reader.get_exactly(100));
+}
+
+/// What is charged is the writers' own stacks: the pipe keeps one ring and one loan, however many wait.
+fn a_hundred_writers_cost_in_proportion(route: Route) {
+    let (reader, mut writer) = Way::Pair.open();
+    let group = Cgroup::new();
+    group.enter();
+    let mut senders = vec![writer.start_put(LARGE).asleep()];
+    assert_eq!(counters(&reader).lent > 0, route == Route::Direct);
+    let [ten, hundred] = [10, 100].map(|count| {
+        senders.resize_with(count, || writer.start_put(LARGE).asleep());
+        wait_until("all wait for room", || {
+            counters(&reader).writers_waiting == count
+        });
+        assert_eq!(counters(&reader).ring_size, CAPACITY);
+        assert!(system::pinned_pages() <= LARGE / PAGE + 1);
+        group.charged()
+    });
+    assert!(hundred < 12 * ten, "{ten}, then {hundred} bytes");
+
+    drop(writer);
+    let received = std::io::copy(&mut reader.duplicate(), &mut std::io::sink()).unwrap();
+    assert_eq!(received as usize, 100 * LARGE);
+    senders
+        .into_iter()
+        .for_each(|sender| assert_eq!(sender.finish(), Ok(LARGE)));
+}
+
+const CAP: usize = 8 * MIB;
+
+/// A user in `group` calls `take` with 0, 1, 2… until that fails or kills, while another user's pipes go on working.
+fn go_over_the_cap(
+    group: &Cgroup,
+    keep: &[BorrowedFd<'_>],
+    take: impl FnMut(usize) -> nix::Result<()>,
+) {
+    let (stop, go_on) = Way::Pair.open();
+    let bystander = Process::start(&[stop.as_fd()], || {
+        system::become_user(OTHER_USER);
+        let mut stopped = false;
+        while !stopped {
+            stopped = stop.events() == PollFlags::POLLHUP;
+            let (mut reader, mut writer) = Way::Pair.open();
+            writer.put_whole(CAPACITY);
+            reader.get_exactly(CAPACITY);
+        }
+    });
+    group.cap(CAP);
+    let hoarder = Process::start(keep, || {
+        group.enter();
+        system::become_user(USER);
+        assert_eq!((0..).try_for_each(take), Err(Errno::ENOMEM));
+    });
+    let ending = hoarder.wait();
+    let was_killed = matches!(ending, WaitStatus::Signaled(_, Signal::SIGKILL, _));
+    assert!(
+        was_killed || matches!(ending, WaitStatus::Exited(_, 0)),
+        "{ending:?}"
+    );
+    assert!(group.events("max") > 0, "the cap was never reached");
+    assert_eq!(group.events("oom_kill"), was_killed.into());
+    drop(go_on);
+    bystander.finish();
+}
+
+#[track_caller]
+fn wait_for_refund(group: &Cgroup) {
+    wait_until("the charge is gone", || group.charged() < CAP / 4);
+}
+
+fn too_many_rings_stop_only_their_maker() {
+    Route::Ring.select();
+    let pipes = [(); 2 * CAP / MIB].map(|()| Way::Pair.open());
+    let (readers, writers): (Vec<_>, Vec<_>) = pipes.into_iter().unzip();
+    writers
+        .iter()
+        .for_each(|writer| assert_eq!(writer.resize(MIB), Ok(MIB)));
+    let (group, ends) = (
+        Cgroup::new(),
+        Vec::from_iter(writers.iter().map(AsFd::as_fd)),
+    );
+    go_over_the_cap(&group, &ends, |index| {
+        write(ends[index], stream::at(0, MIB)).map(drop)
+    });
+
+    // What it had written outlives it.
+    drop(writers);
+    let received: usize = readers.into_iter().map(|mut reader| reader.drain()).sum();
+    assert!((CAP / 2..=CAP).contains(&received), "{received} bytes came");
+    wait_for_refund(&group);
+}
+
+fn too_many_pipes_stop_only_their_maker() {
+    system::allow_open_files(CAP / 256);
+    let group = Cgroup::new();
+    go_over_the_cap(&group, &[], |_| pipe::pair().map(std::mem::forget));
+    wait_for_refund(&group);
+}
+
+fn too_many_fifo_names_stop_only_their_maker() {
+    let (group, folder) = (Cgroup::new(), system::fifo_folder());
+    std::os::unix::fs::chown(folder, Some(USER), None).unwrap();
+    go_over_the_cap(&group, &[], |name| {
+        mkfifo(format!("{folder}/{name}").as_str(), Mode::S_IRWXU)
+    });
+    assert!(
+        group.charged() > CAP / 2,
+        "only {} bytes are charged",
+        group.charged()
+    );
+    for entry in fs::read_dir(folder).unwrap() {
+        fs::remove_file(entry.unwrap().path()).unwrap();
+    }
+    wait_for_refund(&group);
+}
+
+/// The reader holds the loan's lock meanwhile, so the lender would wait, unkillably, for its reclaim or its death.
+fn a_shared_copy_asks_nothing_of_a_full_cgroup() {
+    module::hold_loans();
+    let (mut reader, writer) = Way::Pair.open();
+    system::run_on(0);
+    let sender = Process::start(&[writer.as_fd()], || {
+        let mut writer = Writer::new(writer.duplicate().into());
+        loop {
+            writer.put_whole(LARGE);
+        }
+    });
+    system::run_on(1);
+    let mut shares_in = |group: &Cgroup| {
+        reader.wait_for_loan();
+        let before = counters(&reader).shared_bytes;
+        group.visit(|| reader.get_exactly(LARGE));
+        counters(&reader).shared_bytes > before
+    };
+
+    let (roomy, full) = (Cgroup::new(), Cgroup::new());
+    full.cap(0);
+    // A rehearsal takes the page faults, which would be charged too.
+    wait_until("a copy is shared", || shares_in(&roomy));
+    wait_until("a copy is shared in the full cgroup", || shares_in(&full));
+    assert_eq!(full.events("max"), 0);
+    sender.kill();
+}

@@ -1,0 +1,160 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Faults of notices: epoll edges and `SIGIO` that never come.
+
+use std::os::fd::AsFd;
+
+use nix::sys::{
+    epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags, EpollTimeout},
+    signal::SigSet,
+};
+use suite::prelude::*;
+
+pub fn add(suite: &mut Suite) {
+    cases!(suite.once:
+        room_that_two_readers_make_together_reaches_a_poller,
+        an_edge_follows_every_short_write,
+        epoll_tells_of_what_fionread_did_not_show,
+        sigio_tells_of_what_fionread_did_not_show,
+    );
+    cases!(suite.on_each_route: no_epoll_edge_is_missed, no_sigio_is_missed);
+}
+
+pub fn watch(end: impl AsFd, events: EpollFlags) -> Epoll {
+    let epoll = Epoll::new(EpollCreateFlags::empty()).unwrap();
+    epoll.add(end, EpollEvent::new(events, 0)).unwrap();
+    epoll
+}
+
+pub fn next_event(epoll: &Epoll) -> EpollFlags {
+    let mut events = [EpollEvent::empty()];
+    assert_eq!(epoll.wait(&mut events, EpollTimeout::NONE), Ok(1));
+    events[0].events()
+}
+
+/// Reads without blocking, and only when told to. The writer waits for each of its writes to be read, so that a later
+/// one cannot make up for a missed notice.
+fn read_when_told(route: Route, notices: Notices) {
+    let (mut reader, mut writer) = Way::Pair.open();
+    let wait_for_notice = notices(&reader);
+    let (mut receipts, mut receipt) = Way::Pair.open();
+    let lengths = || {
+        [1, PAGE, 1, 2 * PAGE, 7, LARGE]
+            .into_iter()
+            .cycle()
+            .take(600)
+    };
+    let sender = Call::start(move || {
+        for length in lengths() {
+            writer.put_whole(length);
+            receipts.get_exactly(1);
+        }
+    });
+    for length in lengths() {
+        let end = reader.position + length;
+        while reader.position < end {
+            wait_for_notice();
+            while reader.get(CAPACITY) != Err(Errno::EAGAIN) {}
+        }
+        receipt.put_whole(1);
+    }
+    sender.finish();
+    route.prove(&reader, reader.position);
+}
+
+/// Each of these makes the reader non-blocking, and gives a function that waits until it is told of data.
+type Notices = fn(&Reader) -> Box<dyn Fn()>;
+
+fn epoll_edges(reader: &Reader) -> Box<dyn Fn()> {
+    reader.set_flags(OFlag::O_NONBLOCK);
+    let epoll = watch(reader, EpollFlags::EPOLLIN | EpollFlags::EPOLLET);
+    Box::new(move || _ = next_event(&epoll))
+}
+
+fn sigios(reader: &Reader) -> Box<dyn Fn()> {
+    let sigio = SigSet::from(Signal::SIGIO);
+    sigio.thread_block().unwrap();
+    reader.claim_sigio();
+    reader.set_flags(OFlag::O_NONBLOCK | OFlag::O_ASYNC);
+    Box::new(move || _ = sigio.wait())
+}
+
+fn no_epoll_edge_is_missed(route: Route) {
+    read_when_told(route, epoll_edges);
+}
+
+fn no_sigio_is_missed(route: Route) {
+    read_when_told(route, sigios);
+}
+
+/// A loan is announced once, but `FIONREAD` shows no more of it than the capacity.
+fn read_only_what_fionread_shows(notices: Notices) {
+    const LENGTH: usize = 2 * CAPACITY + PAGE;
+    module::hold_loans();
+    for recalled in [false, true] {
+        let (mut reader, mut writer) = Way::Pair.open();
+        let wait_for_notice = notices(&reader);
+        let sender = writer.start_put(LENGTH).asleep();
+        while reader.position < LENGTH {
+            wait_for_notice();
+            let shown = reader.queued();
+            if recalled {
+                // A resize recalls the loan.
+                writer.resize(CAPACITY).unwrap();
+            }
+            reader.get_exactly(shown);
+        }
+        assert_eq!(sender.finish(), Ok(LENGTH));
+        let seen = counters(&reader);
+        assert!(seen.loans > 0 && (seen.recalls > 0) == recalled, "{seen:?}");
+    }
+}
+
+fn epoll_tells_of_what_fionread_did_not_show() {
+    read_only_what_fionread_shows(epoll_edges);
+}
+
+fn sigio_tells_of_what_fionread_did_not_show() {
+    read_only_what_fionread_shows(sigios);
+}
+
+/// Neither reader frees a page by itself, so whichever comes second must see that the two have.
+fn room_that_two_readers_make_together_reaches_a_poller() {
+    let (reader, writer) = Way::Pair.open();
+    writer.resize(PAGE).unwrap();
+    let readers = [0, 1].map(|cpu| {
+        let end = reader.duplicate();
+        Call::start(move || {
+            system::run_on(cpu);
+            while read(&end, &mut [0; PAGE / 2]) == Ok(PAGE / 2) {}
+        })
+    });
+    let epoll = watch(&writer, EpollFlags::EPOLLOUT);
+    for _ in 0..3000 {
+        assert_eq!(write(&writer, &[0; PAGE]), Ok(PAGE));
+        assert_eq!(next_event(&epoll), EpollFlags::EPOLLOUT);
+    }
+    drop(writer);
+    readers.into_iter().for_each(Call::finish);
+}
+
+/// Many programs take a short count, like `EAGAIN`, to mean that an edge will come.
+fn an_edge_follows_every_short_write() {
+    let (reader, mut writer) = Way::Pair.open();
+    writer.resize(CAPACITY).unwrap();
+    writer.set_flags(OFlag::O_NONBLOCK);
+    system::run_on(0);
+    let receiver = reader.start_draining();
+    system::run_on(1);
+    let epoll = watch(&writer, EpollFlags::EPOLLOUT | EpollFlags::EPOLLET);
+    let mut short_writes = 0;
+    while short_writes < 1000 {
+        if writer.put(LARGE) != Ok(LARGE) {
+            short_writes += 1;
+            assert_eq!(next_event(&epoll), EpollFlags::EPOLLOUT);
+        }
+    }
+    let sent = writer.position;
+    drop(writer);
+    assert_eq!(receiver.finish(), sent);
+}
