@@ -201,7 +201,7 @@ impl Pipe {
     /// Counts a new file in `role`. The caller keeps this and [`Self::detach`] from overlapping.
     pub(crate) fn attach(&self, role: Role) {
         let files = &self.party(role).files;
-        files.release(files.get() + 1);
+        files.set(files.get() + 1);
     }
 
     /// Counts off a file in `role`.

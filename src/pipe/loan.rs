@@ -313,7 +313,8 @@ impl Pipe {
         loan.copying_ns = loan.copying_ns.wrapping_add(spent_ns);
         lending.direct_bytes.add(copied);
         lending.shared_bytes.add(shared.unwrap_or(0));
-        lending.left.release(left - copied);
+        // The ring has not changed, and the lender takes the lock before it reuses its pages.
+        lending.left.set(left - copied);
         let is_stuck = mem::replace(&mut loan.faulted, faulted && copied == 0) && loan.faulted;
         let overhangs = loan.overhangs;
         drop(guard);

@@ -7,7 +7,9 @@
 //! sees the other, so no wake-up is lost, and none is paid for when nobody waits.
 //!
 //! Progress wakes one sleeper, not all. That one passes the wake-up on when its call ends, however
-//! it ends, if there is something left for the next.
+//! it ends, if there is something left for the next. That takes no barrier, because the queue's
+//! lock orders it: the woken task sees the progress, and all who had joined the queue by then.
+//! Those who join later see the progress for themselves.
 
 use super::Pipe;
 use crate::{
@@ -78,7 +80,6 @@ impl Pipe {
 
     /// Wakes the next writer, now or when there is room.
     pub(super) fn pass_on_turn(&self) {
-        full_barrier();
         if self.writers.asleep.get() != 0 {
             self.announce_full();
         }
@@ -87,7 +88,6 @@ impl Pipe {
     /// Wakes the next reader, if the last has left something.
     #[inline(never)]
     pub(super) fn pass_on_data(&self) {
-        full_barrier();
         if self.readers.asleep.get() != 0 && self.has_data() {
             self.readers.queue.hand_over();
         }
