@@ -4,6 +4,7 @@
 //! stores. A lost wake-up is a deadlock, and a copy that nothing orders is a reported race.
 
 mod loans;
+mod ordering;
 mod stream;
 mod waking;
 
@@ -19,7 +20,12 @@ use std::{ops::Range, pin::Pin, rc::Rc};
 /// Checks `scenario` on a pipe that holds `blocks`, with one reader and one writer attached.
 ///
 /// `LOOM_MAX_PREEMPTIONS` overrides how often a run may switch away from a thread that could go on.
-fn check(world: World, blocks: usize, preemptions: usize, scenario: fn(&Handle)) {
+fn check(
+    world: World,
+    blocks: usize,
+    preemptions: usize,
+    scenario: impl Fn(&Handle) + Copy + Send + Sync + 'static,
+) {
     let mut builder = loom::model::Builder::new();
     builder.preemption_bound.get_or_insert(preemptions);
     builder.check(move || {
@@ -38,6 +44,28 @@ fn check(world: World, blocks: usize, preemptions: usize, scenario: fn(&Handle))
 
 const STACK: usize = 1 << 15;
 
+const APART: World = World {
+    mindirect: 0,
+    apart: true,
+    timeouts: false,
+    tick: 0,
+};
+const LENDING: World = World {
+    mindirect: 4 * BLOCK,
+    apart: false,
+    ..APART
+};
+const EXPIRING: World = World {
+    timeouts: true,
+    ..LENDING
+};
+
+const BLOCKING: Mode = Mode {
+    patience: Patience::Blocking,
+    lend: true,
+    packets: false,
+};
+
 /// The calls that a scenario makes. Data is counted in blocks, each of which holds a label.
 #[derive(Clone)]
 struct Handle(Rc<Pin<Box<Pipe>>>);
@@ -46,7 +74,10 @@ struct Handle(Rc<Pin<Box<Pipe>>>);
 unsafe impl Send for Handle {}
 
 impl Handle {
-    fn spawn<T: Send + 'static>(&self, task: fn(&Self) -> T) -> JoinHandle<T> {
+    fn spawn<T: Send + 'static>(
+        &self,
+        task: impl FnOnce(&Self) -> T + Send + 'static,
+    ) -> JoinHandle<T> {
         let pipe = self.clone();
         thread::Builder::new()
             .stack_size(STACK)
@@ -63,12 +94,7 @@ impl Handle {
     }
 
     fn write(&self, labels: Range<Label>) {
-        let mode = Mode {
-            patience: Patience::Blocking,
-            lend: true,
-            packets: false,
-        };
-        assert_eq!(self.write_as(mode, labels.clone()), Ok(labels.len()));
+        assert_eq!(self.write_as(BLOCKING, labels.clone()), Ok(labels.len()));
     }
 
     fn read(&self, blocks: usize) -> Vec<Label> {
@@ -84,9 +110,11 @@ impl Handle {
     fn splice_out(&self, blocks: usize) -> Vec<Label> {
         let buffer = Memory::zeroed(blocks * BLOCK);
         assert_eq!(self.0.wait_for_data(true), Ok(true));
-        let moved = self.0.consume(buffer.len(), Take::Remove, Patience::NonBlocking, |data| {
-            Ok(data.drain(&mut Dest::new(&buffer)))
-        });
+        let moved = self
+            .0
+            .consume(buffer.len(), Take::Remove, Patience::NonBlocking, |data| {
+                Ok(data.drain(&mut Dest::new(&buffer)))
+            });
         buffer.part(0..moved.unwrap().unwrap_or(0)).labels()
     }
 

@@ -5,17 +5,6 @@
 use super::*;
 use std::cell::Cell;
 
-const LENDING: World = World {
-    mindirect: 4 * BLOCK,
-    apart: false,
-    timeouts: false,
-    tick: 0,
-};
-const EXPIRING: World = World {
-    timeouts: true,
-    ..LENDING
-};
-
 #[test]
 fn a_loan_follows_the_ring() {
     check(LENDING, 8, 3, |pipe| {
@@ -105,16 +94,7 @@ fn a_splice_recalls_a_loan() {
 #[test]
 fn a_close_ends_a_loan() {
     check(LENDING, 4, 3, |pipe| {
-        let writer = pipe.spawn(|pipe| {
-            pipe.write_as(
-                Mode {
-                    patience: Patience::Blocking,
-                    lend: true,
-                    packets: false,
-                },
-                1..13,
-            )
-        });
+        let writer = pipe.spawn(|pipe| pipe.write_as(BLOCKING, 1..13));
         assert_eq!(pipe.read(4), labels(1..5));
         pipe.close(Role::Reader);
         assert_eq!(writer.join().unwrap(), Ok(8));

@@ -43,19 +43,11 @@ fn the_end_of_the_stream_comes_after_its_last_byte() {
 
 #[test]
 fn a_write_in_pieces_is_read_at_once() {
-    check(
-        World {
-            apart: true,
-            ..World::default()
-        },
-        64,
-        3,
-        |pipe| {
-            let writer = pipe.spawn(|pipe| pipe.write(1..41));
-            assert_eq!(pipe.read(64), labels(1..41));
-            writer.join().unwrap();
-        },
-    );
+    check(APART, 64, 3, |pipe| {
+        let writer = pipe.spawn(|pipe| pipe.write(1..41));
+        assert_eq!(pipe.read(64), labels(1..41));
+        writer.join().unwrap();
+    });
 }
 
 #[test]
@@ -108,25 +100,8 @@ fn splices_use_the_ring_in_place() {
 }
 
 #[test]
-fn the_count_is_one_that_the_ring_has_held() {
-    check(World::default(), 4, 3, |pipe| {
-        pipe.write(1..4);
-        let traffic = pipe.spawn(|pipe| {
-            pipe.read(3);
-            pipe.write(4..7);
-        });
-        assert!([0, 3 * BLOCK].contains(&pipe.0.queued()));
-        traffic.join().unwrap();
-    });
-}
-
-#[test]
 fn reads_and_writes_of_one_size_stay_in_step() {
-    let apart = World {
-        apart: true,
-        ..World::default()
-    };
-    check(apart, 32, 2, |pipe| {
+    check(APART, 32, 2, |pipe| {
         let writer = pipe.spawn(|pipe| {
             pipe.write(1..33);
             pipe.write(33..65);

@@ -122,3 +122,17 @@ fn a_short_write_is_followed_by_an_edge() {
         reader.unwrap().join().unwrap();
     });
 }
+
+#[test]
+fn a_reader_does_not_wait_for_a_piece_that_faulted() {
+    check(APART, 64, 2, |pipe| {
+        pipe.write(1..2);
+        let writer = pipe.spawn(|pipe| {
+            let mut source = Source::faulting_after(&Memory::zeroed(0), 32 * BLOCK);
+            pipe.0.write(&mut source, BLOCKING).result()
+        });
+        let reader = pipe.spawn(|pipe| pipe.read(64));
+        assert_eq!(writer.join().unwrap(), Err(EFAULT));
+        assert_eq!(reader.join().unwrap(), [1]);
+    });
+}

@@ -67,18 +67,31 @@ impl Memory {
 }
 
 /// What is left of a source or a destination.
-pub(crate) struct Iter<'a>(Memory, PhantomData<&'a ()>);
+pub(crate) struct Iter<'a> {
+    mapped: Memory,
+    /// The bytes after those, at which a copy faults.
+    unmapped: usize,
+    call: PhantomData<&'a ()>,
+}
 
 pub(crate) type Source<'a> = Iter<'a>;
 pub(crate) type Dest<'a> = Iter<'a>;
 
 impl Iter<'_> {
     pub(crate) fn new(memory: &Memory) -> Self {
-        Self(memory.clone(), PhantomData)
+        Self::faulting_after(memory, 0)
+    }
+
+    pub(crate) fn faulting_after(memory: &Memory, unmapped: usize) -> Self {
+        Self {
+            mapped: memory.clone(),
+            unmapped,
+            call: PhantomData,
+        }
     }
 
     pub(crate) fn len(&self) -> usize {
-        self.0.len()
+        self.mapped.len() + self.unmapped
     }
 
     pub(crate) fn contiguous_len(&self) -> usize {
@@ -94,12 +107,12 @@ impl Iter<'_> {
     }
 
     pub(crate) fn advance(&mut self, len: usize) {
-        self.0 = self.0.part(len..self.len());
+        self.mapped = self.mapped.part(len..self.len());
     }
 
     /// Runs `copy` on what is left, and advances by its count.
     fn step(&mut self, copy: impl FnOnce(&Memory) -> usize) -> usize {
-        let copied = copy(&self.0);
+        let copied = copy(&self.mapped);
         self.advance(copied);
         copied
     }
@@ -109,15 +122,18 @@ impl Iter<'_> {
     }
 
     pub(crate) fn pin(&self, len: usize) -> Result<Pages> {
-        Ok(Pages(self.0.part(0..len)))
+        if len > self.mapped.len() {
+            return Err(EFAULT);
+        }
+        Ok(Pages(self.mapped.part(0..len)))
     }
 
     pub(crate) fn without_faults(&mut self, copy: impl FnOnce(&mut Dest<'_>) -> usize) -> usize {
-        copy(&mut Self::new(&self.0))
+        copy(&mut Self::new(&self.mapped))
     }
 
     pub(crate) fn fault_in(&self, len: usize) -> usize {
-        len
+        len.min(self.mapped.len())
     }
 }
 
