@@ -2,6 +2,10 @@
 
 //! The pipe under `loom`, which tries the orders in which threads can run and see each other's
 //! stores. A lost wake-up is a deadlock, and a copy that nothing orders is a reported race.
+//!
+//! It does not try them all. Each model bounds its preemptions, and no load sees a store that has
+//! yet to run. Nor does `loom` move a store ahead of another thread's load if the storing thread has
+//! loaded that word since, so it matters which thread starts: see [`ordering`].
 
 mod loans;
 mod ordering;

@@ -128,7 +128,7 @@ fn a_recall_never_hides_data() {
     check(EXPIRING, 4, 3, |pipe| {
         pipe.race(
             |pipe| pipe.write(1..5),
-            |pipe| assert!(!pipe.0.has_data() || pipe.0.has_data()),
+            |pipe| assert_ne!([pipe.0.has_data(), pipe.0.has_data()], [true, false]),
         );
     });
 }
