@@ -1,49 +1,18 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
 # Runs every kind of `bsdpipe bench` work very briefly. It checks what is reported, never how fast.
-# shellcheck disable=SC2016,SC2317 # jq expands its own variables, and `check` calls the cases.
-set -u
+# shellcheck disable=SC2016 # jq expands its own variables.
+# shellcheck source=userspace-tests/programs/results.bash
+source "$(dirname "$0")/results.bash"
 
-parameters=/sys/module/bsdpipe/parameters
-folder=$(mktemp -d)
-trap 'rm -r "$folder"' EXIT
-cd "$folder" || exit
-status=0
-
-# check CASE: runs the function in a folder of its own. Any failing command fails it.
-check() {
-	mkdir "$1"
-	(
-		set -e
-		cd "$1"
-		"$1"
-	) >"$1.log" 2>&1
-	# shellcheck disable=SC2181 # As a condition, the subshell would ignore `set -e`.
-	if (($? == 0)); then
-		echo "test bench::$1 ... ok"
-	else
-		tail -n 20 "$1.log"
-		echo "test bench::$1 ... FAILED"
-		status=1
-	fi
-}
-
-brief() { bsdpipe bench --rounds 1 --time 1ms --output . "$@" >table; }
-
-holds() { jq --exit-status "$1" results.json || { echo "not true: $1" && false; }; }
-
-# refuses WORDS COMMAND...: the command fails, and its message holds the words.
-refuses() {
-	if "${@:2}" 2>message; then return 1; fi
-	grep -F -- "$1" message || { cat message && false; }
-}
+brief() { alone && bsdpipe bench --rounds 1 --time 1ms --output . "$@" >table; }
 
 all_are_timed() {
 	holds 'all(.cells[].series[].metrics; .rate[0] > 0 and .cpu_ns[0] > 0)'
 	holds 'all(.cells[].series[]; (.role == "subject") == (.metrics | has("direct_share")))'
 }
 
-every_load_runs_on_every_peer_and_way() {
+case_every_load_runs_on_every_peer_and_way() {
 	brief --placement two --size 4K --all-peers --way pair,fifo,device \
 		--work stream,computing,round-trip,short-reads,long-reads,epoll,many-writers,sendfile,splice,relay,trickle,call
 	all_are_timed
@@ -54,63 +23,62 @@ every_load_runs_on_every_peer_and_way() {
 	holds '.cells[-1].series[-1].peer == "null-zero"'
 }
 
-odd_and_extreme_sizes_run_in_every_placement() {
+case_odd_and_extreme_sizes_run_in_every_placement() {
 	brief --size 1,4097,4M
 	all_are_timed
 	holds '[.cells[] | [.placement, .size]] == ([["two", "one", "unpinned"], [1, 4097, 4194304]] | [combinations])'
 }
 
-a_crowd_is_left_out_only_on_the_devices() {
+case_a_crowd_is_left_out_only_on_the_devices() {
 	brief --work crowd --placement unpinned --way pair,device
 	all_are_timed
 	holds '[.cells[].series[].peer] == ["bsdpipe", "pipe"]'
 	grep 'Left out: crowd on devices' table
 }
 
-limits_and_memory_are_measured() {
+case_limits_and_memory_are_measured() {
 	brief --work memcpy,null-call,memory --size 4K
 	holds '.cells[:2] | all(.series[0] | .role == "limit" and .metrics.rate[0] > 0)'
 	holds '[.cells[2].series[].metrics.kernel_bytes[0]] | length == 2 and .[0] >= 0 and .[1] > 0'
 }
 
-every_real_pipeline_runs() {
+case_every_real_pipeline_runs() {
 	brief --work cat,tar,ffmpeg,text,make,loop,pv
 	all_are_timed
 	holds '.cells | length == 7 and all(.[].series[]; .metrics.start_ns[0] > 0)'
 	grep 'with the launcher' table
 }
 
-the_direct_share_follows_the_path() {
-	echo 0 >"$parameters/mindirect"
-	brief --size 1M --placement two --peers pipe
+case_the_direct_share_follows_the_path() {
+	local cell=(bsdpipe bench --rounds 1 --time 1ms --size 1M --placement two --peers pipe --output .)
+	alone
+	with_parameter mindirect 0 "${cell[@]}"
 	holds '.parameters.mindirect == "0" and .cells[0].series[0].metrics.direct_share == [0]'
-	echo 8192 >"$parameters/mindirect"
-	echo always >"$parameters/direct"
-	echo 10000 >"$parameters/loan_ms"
-	brief --size 1M --placement two --peers pipe
+	with_parameter direct always with_parameter loan_ms 10000 "${cell[@]}"
 	holds '.cells[0].series[0].metrics.direct_share[0] > 0.5'
 }
 
-saved_results_are_shown_drawn_and_compared() {
+case_saved_results_are_shown_drawn_and_compared() {
+	alone
 	bsdpipe bench --size 512 --placement one --peers pipe --rounds 6 --time 1ms --output . >table
 	holds '.version == 1 and all(.cells[].series[].metrics[]; length == 6)'
 	holds ".machine.environment == \"$(sed 's/.*bsdpipe_vm=\([a-z]*\).*/\1/' /proc/cmdline)\""
 	holds '.machine | .emulated == (.environment != "kvm")'
 	grep -E '^stream +512 B +one .*x +[0-9.]+ to [0-9.]+ ' table
-	bsdpipe bench show results.json --charts again >shown
-	cmp table shown
-	cmp stream-one.svg again/stream-one.svg
+	reopens stream-one.svg
 	bsdpipe bench show results.json --markdown | grep '^| stream '
 	bsdpipe bench compare results.json results.json | grep '0 changed, 2 within noise'
 }
 
-one_cpu_leaves_out_the_other_placements() {
+case_one_cpu_leaves_out_the_other_placements() {
+	alone
 	taskset -c 0 bsdpipe bench --size 64 --rounds 1 --time 1ms --output . >table
 	holds '[.cells[].placement] == ["one"]'
 	grep 'only one CPU' table
 }
 
-an_interrupt_keeps_the_finished_cells() {
+case_an_interrupt_keeps_the_finished_cells() {
+	alone
 	mkfifo progress
 	bsdpipe bench --size "$(seq -s , 1000)" --rounds 1 --time 100ms --output . 2>progress &
 	exec 3<progress
@@ -121,7 +89,8 @@ an_interrupt_keeps_the_finished_cells() {
 	holds '(.cells | length > 0) and (.notes[-1] | contains("ended early"))'
 }
 
-bad_input_gets_a_clear_message() {
+case_bad_input_gets_a_clear_message() {
+	alone
 	refuses 'give a size from 1 to 64M' bsdpipe bench --size 0
 	refuses 'possible values: two, one, unpinned' bsdpipe bench --placement three
 	refuses 'CPU 999 is not available' bsdpipe bench --cpus 0,999
@@ -132,15 +101,4 @@ bad_input_gets_a_clear_message() {
 	refuses '/dev/bsdpipe0 is in use' bsdpipe bench --way device
 }
 
-check every_load_runs_on_every_peer_and_way
-check odd_and_extreme_sizes_run_in_every_placement
-check a_crowd_is_left_out_only_on_the_devices
-check limits_and_memory_are_measured
-check every_real_pipeline_runs
-check saved_results_are_shown_drawn_and_compared
-check one_cpu_leaves_out_the_other_placements
-check an_interrupt_keeps_the_finished_cells
-check bad_input_gets_a_clear_message
-# Last, since it changes the parameters.
-check the_direct_share_follows_the_path
-exit $status
+check_cases

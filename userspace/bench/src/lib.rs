@@ -2,14 +2,18 @@
 
 //! `bsdpipe bench`. The method and the results format are in `docs/benchmark.md`.
 //!
-//! Measuring goes from `options` through `plan` and `runner` to `results`, which keeps every round
-//! and nothing derived. `report`, `charts` and `compare` work from those results alone, and know
-//! peers only by the roles recorded there.
+//! The benchmark's `plan`, or one of the `experiments`, makes trials. `runner` measures them into
+//! `results`, which keeps every round and nothing derived. `report`, `charts` and `compare` work
+//! from those results alone.
 
+mod case;
 mod charts;
 mod compare;
+mod experiments;
+mod figures;
 mod machine;
 mod options;
+mod parameters;
 mod pipelines;
 mod plan;
 mod report;
@@ -28,10 +32,15 @@ use anyhow::{Context, Result};
 use bsdpipe_rig::Cpus;
 use clap::{Args, Subcommand};
 
+use crate::experiments::{Experiment, Lab};
 use crate::machine::Machine;
-use crate::options::{Selection, Style};
+use crate::options::{Selection, Session, Style};
 use crate::plan::Plan;
 use crate::results::Results;
+use crate::runner::Trial;
+
+/// Files by name, with no text for one that the results have no data for.
+type Files = Vec<(String, Option<String>)>;
 
 /// The command line of `bsdpipe bench`.
 #[derive(Args)]
@@ -41,15 +50,22 @@ pub struct Arguments {
     action: Option<Action>,
     #[command(flatten)]
     selection: Selection,
-    /// Save results.json and the charts in this folder
-    #[arg(short, long, value_name = "DIR")]
-    output: Option<PathBuf>,
     #[command(flatten)]
-    style: Style,
+    session: Session,
 }
 
 #[derive(Subcommand)]
 enum Action {
+    /// Repeat one of the five BSD experiments that the design comes from
+    Experiment {
+        /// Which one
+        name: Experiment,
+        /// Take every step very briefly, to see that it works; the figures mean nothing
+        #[arg(long)]
+        quick: bool,
+        #[command(flatten)]
+        session: Session,
+    },
     /// Print a saved results file again
     Show {
         /// A results.json
@@ -74,7 +90,12 @@ enum Action {
 /// Does what the command line asks. The process must have a single thread.
 pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     match &arguments.action {
-        None => measure(arguments)?,
+        None => benchmark(&arguments.selection, &arguments.session)?,
+        Some(Action::Experiment {
+            name,
+            quick,
+            session,
+        }) => experiment(name, *quick, session)?,
         Some(Action::Show {
             file,
             charts,
@@ -83,7 +104,7 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
             let results = Results::load(file)?;
             if let Some(folder) = charts {
                 prepare_folder(folder)?;
-                charts::save(&results, folder)?;
+                save_derived(&results, folder)?;
             }
             print(&report::render(&results, *style))?;
         }
@@ -99,21 +120,43 @@ pub fn run(arguments: &Arguments) -> Result<ExitCode> {
     Ok(ExitCode::SUCCESS)
 }
 
-fn measure(arguments: &Arguments) -> Result<()> {
-    let cpus = Cpus::choose(arguments.selection.cpus)?;
-    let mut plan = Plan::new(&arguments.selection)?;
-    bsdpipe::check_module()?;
+fn benchmark(selection: &Selection, session: &Session) -> Result<()> {
+    let cpus = Cpus::choose(session.cpus)?;
+    let mut plan = Plan::new(selection)?;
+    let mut results = begin(&cpus)?;
     plan.fit_to(&cpus)?;
-    if let Some(folder) = &arguments.output {
+    let emulated = results.machine.emulated;
+    let trials = plan
+        .cases
+        .into_iter()
+        .map(|case| case.trial(&cpus, emulated));
+    results.notes = plan.notes;
+    measure(trials.collect::<Result<_>>()?, results, session)
+}
+
+fn experiment(experiment: &Experiment, quick: bool, session: &Session) -> Result<()> {
+    let cpus = Cpus::choose(session.cpus)?;
+    let mut results = begin(&cpus)?;
+    let (trials, notes) = Lab::new(cpus, &results.machine, quick).plan(experiment)?;
+    results.experiment = Some(experiment.name.to_owned());
+    results.notes = notes;
+    measure(trials, results, session)
+}
+
+fn begin(cpus: &Cpus) -> Result<Results> {
+    bsdpipe::check_module()?;
+    Ok(Results::new(Machine::this(cpus), parameters::read_all()?))
+}
+
+fn measure(trials: Vec<Trial>, mut results: Results, session: &Session) -> Result<()> {
+    if let Some(folder) = &session.output {
         prepare_folder(folder)?;
     }
-
-    let mut results = Results::new(Machine::this(&cpus), machine::module_parameters()?);
     if !machine::wait_until_idle() {
         let note = "Other work was running when the run began, which adds noise.";
         results.notes.push(note.to_owned());
     }
-    let outcome = runner::run(plan, &cpus, &mut results);
+    let outcome = runner::run(trials, &mut results.cells);
     if results.cells.is_empty() {
         return outcome;
     }
@@ -123,12 +166,28 @@ fn measure(arguments: &Arguments) -> Result<()> {
             .notes
             .push(format!("The run ended early: {error:#}."));
     }
-    let saved = arguments.output.as_ref().map_or(Ok(()), |folder| {
-        results.save(&folder.join("results.json"))?;
-        charts::save(&results, folder)
+    let saved = session.output.as_ref().map_or(Ok(()), |folder| {
+        results.save(folder)?;
+        save_derived(&results, folder)
     });
-    let printed = print(&report::render(&results, arguments.style));
+    let printed = print(&report::render(&results, session.style));
     outcome.and(saved).and(printed)
+}
+
+/// Writes the files that are made from the results, and removes any that would now be stale.
+fn save_derived(results: &Results, folder: &Path) -> Result<()> {
+    let make =
+        Experiment::of(results).map_or(charts::of_benchmark as _, |experiment| experiment.files);
+    for (name, text) in make(results)? {
+        let path = folder.join(name);
+        match text {
+            Some(text) => fs::write(&path, text),
+            None if path.exists() => fs::remove_file(&path),
+            None => Ok(()),
+        }
+        .with_context(|| format!("cannot write {}", path.display()))?;
+    }
+    Ok(())
 }
 
 /// Finds out now, and not after minutes of measuring, whether files can be made there.

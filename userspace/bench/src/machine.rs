@@ -6,7 +6,6 @@ use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 use std::{fs, thread};
 
-use anyhow::{Context, Result};
 use bsdpipe_rig::Cpus;
 use serde::{Deserialize, Serialize};
 
@@ -61,7 +60,7 @@ impl Machine {
             cpu: field(&cpuinfo, "model name")
                 .unwrap_or(std::env::consts::ARCH)
                 .to_owned(),
-            cpu_count: cpus.count(),
+            cpu_count: cpus.allowed().len(),
             pinned_cpus: cpus.pinned().to_vec(),
             settings: SETTINGS.iter().filter_map(setting).collect(),
         }
@@ -70,6 +69,14 @@ impl Machine {
     /// Whether the guest's nanoseconds are instructions.
     pub fn counts_instructions(&self) -> bool {
         self.environment == "icount"
+    }
+
+    /// What a nanosecond of CPU time is here.
+    pub fn cost_unit(&self) -> &'static str {
+        match self.counts_instructions() {
+            true => "Instructions",
+            false => "CPU nanoseconds",
+        }
     }
 
     /// A few words on how far to trust the figures.
@@ -92,19 +99,6 @@ impl Machine {
             self.nature()
         )
     }
-}
-
-/// Every parameter of the loaded module, those of a later module included.
-pub fn module_parameters() -> Result<BTreeMap<String, String>> {
-    let entries = fs::read_dir("/sys/module/bsdpipe/parameters")
-        .context("cannot list the module's parameters")?;
-    let parameter = |entry: fs::DirEntry| {
-        Some((
-            entry.file_name().into_string().ok()?,
-            read(entry.path().to_str()?)?,
-        ))
-    };
-    Ok(entries.flatten().filter_map(parameter).collect())
 }
 
 /// Waits for other work to end, such as the self-tests of a kernel that has just booted. Gives

@@ -2,6 +2,7 @@
 
 //! The options that choose what is measured and how it is printed.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use bsdpipe_rig::{Peer, Placement};
@@ -49,9 +50,19 @@ pub struct Selection {
     /// Time for each peer in each round, such as 50ms or 2s [default: 80ms where there is a floor, else 50ms]
     #[arg(short, long, value_parser = units::parse_time)]
     pub time: Option<Duration>,
+}
+
+// What the benchmark and the experiments have in common.
+#[derive(Args)]
+pub struct Session {
     /// The writer's CPU and the reader's [default: the first two that do not share a core]
     #[arg(long, value_name = "A,B", value_parser = parse_cpus)]
     pub cpus: Option<[usize; 2]>,
+    /// Save results.json and the charts in this folder
+    #[arg(short, long, value_name = "DIR")]
+    pub output: Option<PathBuf>,
+    #[command(flatten)]
+    pub style: Style,
 }
 
 #[derive(Clone, Copy, ValueEnum)]

@@ -2,34 +2,23 @@
 
 //! Turns the options into a list of cells to measure.
 
+use std::hash::Hash;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use bsdpipe::parameters::NODES;
-use bsdpipe_rig::{Cpus, Peer, Placement};
-use clap::ValueEnum;
+use bsdpipe_rig::{Cpus, Peer, Placement, Shape};
+use itertools::Itertools;
 
+use crate::case::Case;
 use crate::options::{PEERS, Selection};
-use crate::work::{Method, Work};
+use crate::work::{Method, STREAM, WORKS, Work};
 
 /// Rounds, and the time of each. They keep a default run under five minutes in an emulator.
 const WITH_FLOOR: (usize, Duration) = (9, Duration::from_millis(80));
 const WITHOUT_FLOOR: (usize, Duration) = (6, Duration::from_millis(50));
 /// A round of the memory work takes seconds, and varies little.
 const MEMORY_ROUNDS: usize = 1;
-
-/// One cell to measure.
-#[derive(Debug)]
-pub struct Case {
-    pub work: Work,
-    pub size: Option<usize>,
-    pub placement: Option<Placement>,
-    pub floor: Option<f64>,
-    /// Empty for a limit.
-    pub peers: Vec<Peer>,
-    pub rounds: usize,
-    pub time: Duration,
-}
 
 #[derive(Debug, Default)]
 pub struct Plan {
@@ -41,13 +30,13 @@ pub struct Plan {
 impl Plan {
     pub fn new(selection: &Selection) -> Result<Self> {
         let works = match (&selection.work[..], &selection.size[..]) {
-            ([], []) => Work::value_variants(),
-            ([], _) => &[Work::Stream],
+            ([], []) => &WORKS[..],
+            ([], _) => &[STREAM],
             (works, _) => works,
         };
         let mut cases = Vec::new();
-        for work in distinct(works) {
-            let sizes = Some(work.sizes()).filter(|sizes| !sizes.is_empty());
+        for &work in works.iter().unique_by(|work| work.name) {
+            let sizes = Some(work.sizes).filter(|sizes| !sizes.is_empty());
             for placement in chosen(&selection.placement, work.placements()) {
                 for size in chosen(&selection.size, sizes) {
                     cases.push(Case::new(selection, work, size, placement)?);
@@ -67,20 +56,21 @@ impl Plan {
 
     /// Leaves out what this machine cannot measure, with a note for each reason.
     pub fn fit_to(&mut self, cpus: &Cpus) -> Result<()> {
-        let mut peers: Vec<Peer> = self
+        let peers: Vec<Peer> = self
             .cases
             .iter()
-            .flat_map(|case| case.peers.clone())
+            .flat_map(|case| &case.peers)
+            .copied()
+            .unique()
             .collect();
-        peers = distinct(&peers);
         peers.iter().try_for_each(|peer| peer.check())?;
         let devices = match peers.contains(&Peer::BsdDevice) {
             true => NODES.get()? as usize,
             false => 0,
         };
         for mut case in std::mem::take(&mut self.cases) {
-            let work = case.work.name();
-            if let Method::Load(shape) = case.work.method() {
+            let work = case.work.name;
+            if let Method::Load(shape) = case.work.method {
                 let needed = shape.channels();
                 if needed > devices && case.peers.contains(&Peer::BsdDevice) {
                     case.peers.retain(|&peer| peer != Peer::BsdDevice);
@@ -115,18 +105,20 @@ impl Case {
         size: Option<usize>,
         placement: Option<Placement>,
     ) -> Result<Self> {
-        if let (Method::Load(shape), Some(size)) = (work.method(), size) {
+        if let (Method::Load(shape), Some(size)) = (work.method, size) {
             if let Some(max) = shape.max_size().filter(|&max| size > max) {
                 bail!(
                     "{} cannot be checked with writes of {size} bytes; give a --size up to {max}",
-                    work.name()
+                    work.name
                 );
             }
         }
         let floor = size
             .zip(placement)
             .and_then(|(size, placement)| work.floor(size, placement));
-        let wants_all = selection.all_peers || floor.is_some() || work == Work::Call;
+        let wants_all = selection.all_peers
+            || floor.is_some()
+            || matches!(work.method, Method::Load(Shape::Call));
         let others = match &selection.peers[..] {
             [] if wants_all => &PEERS,
             chosen => chosen,
@@ -136,13 +128,12 @@ impl Case {
             .chain([Peer::Pipe])
             .chain(others.iter().copied())
             .chain([Peer::NullZero]);
-        let peers: Vec<Peer> = peers.filter(|&peer| work.suits(peer)).collect();
         let (rounds, time) = if floor.is_some() {
             WITH_FLOOR
         } else {
             WITHOUT_FLOOR
         };
-        let rounds = if work == Work::Memory {
+        let rounds = if matches!(work.method, Method::Memory) {
             MEMORY_ROUNDS
         } else {
             rounds
@@ -152,14 +143,14 @@ impl Case {
             size,
             placement,
             floor,
-            peers: distinct(&peers),
+            peers: peers.filter(|&peer| work.suits(peer)).unique().collect(),
             rounds: selection.rounds.map_or(rounds, usize::from),
             time: selection.time.unwrap_or(time),
         })
     }
 
     fn obstacle(&self, cpus: &Cpus) -> Option<String> {
-        let work = self.work.name();
+        let work = self.work.name;
         if self
             .placement
             .is_some_and(|placement| cpus.layout(placement).is_none())
@@ -169,32 +160,22 @@ impl Case {
         if !self.peers.is_empty() && !self.peers.iter().any(|peer| peer.is_bsdpipe()) {
             return Some(format!("{work}, which needs --way pair"));
         }
-        match self.work.method() {
-            Method::Pipeline(pipeline) => pipeline
-                .missing_program()
-                .map(|program| format!("{work}, since {program} is not installed")),
+        match self.work.method {
+            Method::Pipeline(pipeline) => pipeline.obstacle(&[]),
             _ => None,
         }
     }
 }
 
 /// The values along one axis of a work: those asked for, else its own; `None` if it lacks the axis.
-fn chosen<T: Copy + PartialEq>(asked: &[T], own: Option<&[T]>) -> Vec<Option<T>> {
+fn chosen<T: Copy + Eq + Hash>(asked: &[T], own: Option<&[T]>) -> Vec<Option<T>> {
     match own {
         None => vec![None],
         Some(own) => {
             let values = if asked.is_empty() { own } else { asked };
-            distinct(values).into_iter().map(Some).collect()
+            values.iter().copied().unique().map(Some).collect()
         }
     }
-}
-
-fn distinct<T: Copy + PartialEq>(values: &[T]) -> Vec<T> {
-    let firsts = values
-        .iter()
-        .enumerate()
-        .filter(|&(index, value)| !values[..index].contains(value));
-    firsts.map(|(_, &value)| value).collect()
 }
 
 #[cfg(test)]
@@ -202,11 +183,14 @@ mod tests {
     use clap::Parser;
 
     use super::*;
+    use crate::options::Session;
 
     #[derive(Parser)]
     struct Command {
         #[command(flatten)]
         selection: Selection,
+        #[command(flatten)]
+        session: Session,
     }
 
     fn cases(options: &str) -> Result<Vec<Case>> {
@@ -219,9 +203,9 @@ mod tests {
     fn the_default_has_every_work() {
         let cases = cases("").unwrap();
         assert!(
-            Work::value_variants()
+            WORKS
                 .iter()
-                .all(|&work| cases.iter().any(|case| case.work == work))
+                .all(|work| cases.iter().any(|case| case.work.name == work.name))
         );
     }
 
@@ -251,8 +235,8 @@ mod tests {
             panic!("{cases:?}")
         };
         assert_eq!(
-            (case.work, case.size, case.placement),
-            (Work::Stream, Some(3072), Some(Placement::One))
+            (case.work.name, case.size, case.placement),
+            ("stream", Some(3072), Some(Placement::One))
         );
         assert_eq!(
             case.peers,

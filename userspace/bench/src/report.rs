@@ -2,14 +2,13 @@
 
 //! The results as tables.
 
-use std::iter;
-
 use bsdpipe_rig::stats::Estimate;
 
+use crate::experiments::Experiment;
 use crate::options::Style;
 use crate::results::{Cell, Results, Role, Series, metric, unit};
 use crate::table::{Page, Row};
-use crate::units::{self, number, percent, ratio};
+use crate::units::{self, number, percent, ratio, whole};
 
 pub fn render(results: &Results, style: Style) -> String {
     let mut page = Page::new(style);
@@ -25,17 +24,34 @@ pub fn render(results: &Results, style: Style) -> String {
         ),
         format!("Parameters:{}.", parameters.collect::<String>()),
     ]);
-    speeds(&mut page, results);
-    starts(&mut page, results);
-    round_trips(&mut page, results);
-    trickles(&mut page, results);
-    calls(&mut page, results);
-    memory(&mut page, results);
-    limits(&mut page, results);
+    let conclusions = match Experiment::of(results) {
+        Some(experiment) => {
+            page.lines([format!(
+                "Experiment {}: {}.",
+                experiment.name, experiment.about
+            )]);
+            (experiment.report)(&mut page, results);
+            Vec::new()
+        }
+        None => {
+            let tables = [speeds, starts, round_trips, trickles, calls, memory, limits];
+            tables.iter().for_each(|table| table(&mut page, results));
+            summary(results)
+        }
+    };
     if style.detail {
         details(&mut page, results);
     }
-    page.lines(results.notes.iter().cloned().chain(summary(results)));
+    let warning = "Emulation misprices copies and wake-ups, so hardware will give other figures.";
+    let warning = results.machine.emulated.then(|| warning.to_owned());
+    page.lines(
+        results
+            .notes
+            .iter()
+            .cloned()
+            .chain(conclusions)
+            .chain(warning),
+    );
     page.finish()
 }
 
@@ -157,24 +173,19 @@ fn trickles(page: &mut Page, results: &Results) {
 
 /// By CPU time, which unlike the rate leaves out whatever else ran.
 fn calls(page: &mut Page, results: &Results) {
-    fn costs(series: &Series) -> impl Iterator<Item = f64> {
-        series.values(metric::CPU_NS).iter().copied()
-    }
-    let whole = |cost: f64| format!("{cost:.0}");
-    let heading = match results.machine.counts_instructions() {
-        true => "Instructions",
-        false => "CPU nanoseconds",
-    };
     let compared = in_unit(results, unit::CALL).filter(|(cell, _)| cell.series.len() > 1);
     let rows = compared.map(|(cell, series)| {
         let limit = cell
             .with_role(Role::Limit)
             .filter(|_| series.role != Role::Limit);
-        let rounds = iter::zip(costs(series), limit.into_iter().flat_map(costs));
-        let excess = Estimate::of(rounds.map(|(own, limit)| own - limit));
+        let excess = limit.and_then(|limit| cell.extra_cost(&series.peer, &limit.peer));
         Row::default()
             .words("Peer", &series.peer)
-            .median(heading, Estimate::of(costs(series)), whole)
+            .median(
+                results.machine.cost_unit(),
+                series.estimate(metric::CPU_NS),
+                whole,
+            )
             .median("Above null-zero", excess, whole)
             .interval(excess, whole)
     });
@@ -247,11 +258,6 @@ fn summary(results: &Results) -> Vec<String> {
             format!("With under 6 rounds, and so no interval: {unjudged}."),
         ),
         (floors > 0, format!("Floors met: {met} of {floors}.")),
-        (
-            results.machine.emulated,
-            "Emulation misprices copies and wake-ups, so hardware will give other figures."
-                .to_owned(),
-        ),
     ];
     lines
         .into_iter()
@@ -286,7 +292,7 @@ mod tests {
         for expected in [
             "2 x Test CPU, emulated.",
             "stream 64 KiB two 900 MB/s 300 MB/s 3.00x 2.84 to 3.16 2.5 1.50x socket 0.50x 75%\n",
-            "round-trip 1 B one bsdpipe 19.0 µs 19.0 µs to 19.0 µs 40.0 µs",
+            "round-trip 1 B one bsdpipe 19.0 µs 19.0 µs to 19.0 µs 40.0 µs 40.0 µs to 40.0 µs",
             "trickle 64 B two bsdpipe 110 µs 1.10x",
             "bsdpipe 7000 2000",
             "bsdpipe 3000 0.25x",

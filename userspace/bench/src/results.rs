@@ -8,10 +8,11 @@
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
-use std::time::UNIX_EPOCH;
+use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
 use bsdpipe_rig::stats::Estimate;
+use bsdpipe_rig::{Peer, Placement};
 use serde::{Deserialize, Serialize};
 
 use crate::machine::Machine;
@@ -19,6 +20,7 @@ use crate::units;
 
 const FORMAT: &str = "bsdpipe-bench";
 const VERSION: u64 = 1;
+const FILE_NAME: &str = "results.json";
 
 /// What a cell's rate counts.
 pub mod unit {
@@ -27,6 +29,7 @@ pub mod unit {
     pub const WRITE: &str = "write";
     pub const CALL: &str = "call";
     pub const JOB: &str = "job";
+    pub const COPY: &str = "copy";
     pub const PIPE: &str = "pipe";
 }
 
@@ -43,6 +46,21 @@ pub mod metric {
     pub const SPINS: &str = "spins_per_write";
     pub const SLEEPS: &str = "sleeps_per_write";
     pub const RECALLS: &str = "recalls_per_write";
+    pub const ELAPSED_NS: &str = "elapsed_ns";
+    pub const VOLUNTARY_SWITCHES: &str = "voluntary_switches";
+    pub const FORCED_SWITCHES: &str = "forced_switches";
+    pub const MIGRATIONS: &str = "migrations";
+    pub const SAME_CPU_SHARE: &str = "same_cpu_share";
+    pub const STAMPED_SHARE: &str = "stamped_share";
+    pub const PIPED_BYTES: &str = "piped_bytes";
+    pub const PAGES_WRITTEN_SHARE: &str = "pages_written_share";
+    pub const PAGES_READ_SHARE: &str = "pages_read_share";
+    pub const PAGES_BOTH_SHARE: &str = "pages_both_share";
+    pub const SAMPLES: &str = "samples";
+    pub const KERNEL_SHARE: &str = "kernel_share";
+    pub const PIPE_SHARE: &str = "pipe_share";
+    /// A function's name follows.
+    pub const SHARE_IN: &str = "share_in:";
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
@@ -50,6 +68,9 @@ pub struct Results {
     format: String,
     version: u64,
     pub release: String,
+    /// The name of the experiment, unless this is a run of the benchmark.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub experiment: Option<String>,
     /// Seconds since 1970.
     pub started: u64,
     pub machine: Machine,
@@ -96,12 +117,25 @@ pub enum Role {
     Shown,
 }
 
+impl Role {
+    pub fn of(peer: Peer) -> Self {
+        match peer {
+            Peer::BsdPair | Peer::BsdFifo | Peer::BsdDevice => Self::Subject,
+            Peer::Pipe => Self::Baseline,
+            Peer::LargePipe | Peer::Fifo | Peer::Socket => Self::Rival,
+            Peer::Vmsplice => Self::Shown,
+            Peer::NullZero => Self::Limit,
+        }
+    }
+}
+
 impl Results {
     pub fn new(machine: Machine, parameters: BTreeMap<String, String>) -> Self {
         Self {
             format: FORMAT.to_owned(),
             version: VERSION,
             release: env!("CARGO_PKG_VERSION").to_owned(),
+            experiment: None,
             started: UNIX_EPOCH.elapsed().unwrap_or_default().as_secs(),
             machine,
             parameters,
@@ -113,7 +147,7 @@ impl Results {
     /// A folder stands for the `results.json` in it.
     pub fn load(path: &Path) -> Result<Self> {
         let path = if path.is_dir() {
-            &path.join("results.json")
+            &path.join(FILE_NAME)
         } else {
             path
         };
@@ -121,7 +155,8 @@ impl Results {
         Self::parse(&bytes).with_context(|| path.display().to_string())
     }
 
-    pub fn save(&self, path: &Path) -> Result<()> {
+    pub fn save(&self, folder: &Path) -> Result<()> {
+        let path = &folder.join(FILE_NAME);
         let text = serde_json::to_string_pretty(self)? + "\n";
         fs::write(path, text).with_context(|| format!("cannot write {}", path.display()))
     }
@@ -155,6 +190,24 @@ impl Results {
             .flat_map(|cell| cell.series.iter().map(move |series| (cell, series)))
     }
 
+    pub fn cells_of<'a>(&'a self, work: &'a str) -> impl Iterator<Item = &'a Cell> {
+        self.cells.iter().filter(move |cell| cell.work == work)
+    }
+
+    pub fn cells_in<'a>(
+        &'a self,
+        work: &'a str,
+        placement: Placement,
+    ) -> impl Iterator<Item = &'a Cell> {
+        self.cells_of(work)
+            .filter(move |cell| cell.placement.as_deref() == Some(placement.name()))
+    }
+
+    /// Every series of one kind of work, with its cell.
+    pub fn series_of<'a>(&'a self, work: &'a str) -> impl Iterator<Item = (&'a Cell, &'a Series)> {
+        self.series().filter(move |(cell, _)| cell.work == work)
+    }
+
     /// Every subject, with its cell.
     pub fn subjects(&self) -> impl Iterator<Item = (&Cell, &Series)> {
         self.series()
@@ -163,6 +216,36 @@ impl Results {
 }
 
 impl Cell {
+    /// One with no size or placement.
+    pub fn new(work: &str, unit: &str, series: impl IntoIterator<Item = Series>) -> Self {
+        Self {
+            work: work.to_owned(),
+            size: None,
+            placement: None,
+            unit: unit.to_owned(),
+            floor: None,
+            round_ms: None,
+            series: series.into_iter().collect(),
+        }
+    }
+
+    pub fn sized(self, size: impl Into<Option<usize>>) -> Self {
+        let size = size.into().map(|size| size as u64);
+        Self { size, ..self }
+    }
+
+    pub fn placed(self, placement: impl Into<Option<Placement>>) -> Self {
+        let placement = placement
+            .into()
+            .map(|placement| placement.name().to_owned());
+        Self { placement, ..self }
+    }
+
+    pub fn lasting(self, turn: Duration) -> Self {
+        let round_ms = Some(turn.as_millis() as u64);
+        Self { round_ms, ..self }
+    }
+
     /// Such as "stream, 4 KiB, two CPUs".
     pub fn title(&self) -> String {
         let placement = self.placement.as_deref().map(units::placement);
@@ -182,6 +265,26 @@ impl Cell {
 
     pub fn with_role(&self, role: Role) -> Option<&Series> {
         self.series.iter().find(|series| series.role == role)
+    }
+
+    pub fn named(&self, peer: &str) -> Option<&Series> {
+        self.series.iter().find(|series| series.peer == peer)
+    }
+
+    /// A metric of one peer.
+    pub fn estimate(&self, peer: &str, metric: &str) -> Option<Estimate> {
+        self.named(peer)?.estimate(metric)
+    }
+
+    /// The rate of one peer over that of another.
+    pub fn speed(&self, peer: &str, other: &str) -> Option<Estimate> {
+        self.named(peer)?.over(self.named(other)?, metric::RATE)
+    }
+
+    /// The CPU time of one peer, less that of another.
+    pub fn extra_cost(&self, peer: &str, other: &str) -> Option<Estimate> {
+        let costs = |peer| Some(self.named(peer)?.values(metric::CPU_NS));
+        Estimate::of_differences(costs(peer)?, costs(other)?)
     }
 
     /// A metric of `series` over the baseline's.
@@ -229,6 +332,10 @@ impl Series {
             role,
             metrics,
         }
+    }
+
+    pub fn of(peer: Peer) -> Self {
+        Self::new(peer.name(), Role::of(peer))
     }
 
     /// Adds a round's value, to six digits: more would be noise.
@@ -289,7 +396,7 @@ pub mod tests {
         let folder = tempfile::tempdir().unwrap();
         let mut results = fixture();
         results.cells[0].series[0].record("new", 1234.56789);
-        results.save(&folder.path().join("results.json")).unwrap();
+        results.save(folder.path()).unwrap();
         assert_eq!(Results::load(folder.path()).unwrap(), results);
         assert_eq!(results.cells[0].series[0].values("new"), [1234.57]);
     }

@@ -22,9 +22,12 @@ struct Entry {
 impl Row {
     /// A row that begins with the cell's work, size and placement.
     pub fn of(cell: &Cell) -> Self {
-        Self::default()
-            .words("Work", &cell.work)
-            .figure("Size", cell.size.map(units::size))
+        Self::default().words("Work", &cell.work).place(cell)
+    }
+
+    /// Adds the cell's size and placement.
+    pub fn place(self, cell: &Cell) -> Self {
+        self.figure("Size", cell.size.map(units::size))
             .words("CPUs", cell.placement.as_deref().unwrap_or_default())
     }
 
@@ -49,6 +52,22 @@ impl Row {
         let ends = estimate.and_then(|estimate| estimate.interval);
         let text = ends.map(|(low, high)| format!("{} to {}", format(low), format(high)));
         self.figure("95% interval", text)
+    }
+
+    /// A median and its interval in one column.
+    pub fn spread(
+        self,
+        heading: &'static str,
+        estimate: Option<Estimate>,
+        format: fn(f64) -> String,
+    ) -> Self {
+        let text = estimate.map(|Estimate { median, interval }| match interval {
+            Some((low, high)) => {
+                format!("{} ({} to {})", format(median), format(low), format(high))
+            }
+            None => format(median),
+        });
+        self.figure(heading, text)
     }
 
     /// A ratio's median and its interval.
@@ -89,6 +108,7 @@ impl Page {
 
     /// Leaves out a column that is empty in every row, and a table with no rows.
     pub fn table(&mut self, title: &str, rows: impl IntoIterator<Item = Row>) {
+        let title = self.escape(title);
         let rows: Vec<_> = rows.into_iter().map(|row| row.0).collect();
         let Some(first) = rows.first() else { return };
         let is_used = |&column: &usize| rows.iter().any(|row| !row[column].text.is_empty());

@@ -4,15 +4,18 @@
 
 use std::time::Duration;
 
-const MAX_SIZE: usize = 64 << 20;
+pub const KIB: usize = 1 << 10;
+pub const MIB: usize = 1 << 20;
+
+const MAX_SIZE: usize = 64 * MIB;
 const MAX_TIME: Duration = Duration::from_secs(60);
 
 pub fn parse_size(text: &str) -> Result<usize, &'static str> {
     let digits = text.trim_end_matches(char::is_alphabetic);
     let scale = match text[digits.len()..].to_ascii_lowercase().as_str() {
         "" | "b" => Some(1),
-        "k" | "kib" => Some(1 << 10),
-        "m" | "mib" => Some(1 << 20),
+        "k" | "kib" => Some(KIB),
+        "m" | "mib" => Some(MIB),
         _ => None,
     };
     let size = scale.and_then(|scale| digits.parse::<usize>().ok()?.checked_mul(scale));
@@ -57,12 +60,20 @@ pub fn number(value: f64) -> String {
     format!("{value:.decimals$}")
 }
 
+pub fn whole(value: f64) -> String {
+    format!("{value:.0}")
+}
+
 pub fn ratio(value: f64) -> String {
     number(value) + "x"
 }
 
 pub fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
+}
+
+pub fn fine_percent(share: f64) -> String {
+    format!("{:.1}%", share * 100.0)
 }
 
 pub fn time(nanoseconds: f64) -> String {

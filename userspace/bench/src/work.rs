@@ -4,156 +4,132 @@
 
 use bsdpipe_rig::{Peer, Placement, Shape};
 use clap::ValueEnum;
+use clap::builder::PossibleValue;
 
-use crate::pipelines::Pipeline;
+use crate::pipelines::{self, Pipeline};
 use crate::results::unit;
+use crate::units::{KIB, MIB};
 
-const K: usize = 1 << 10;
-const M: usize = 1 << 20;
-
-#[derive(Clone, Copy, Debug, Eq, PartialEq, ValueEnum)]
-pub enum Work {
-    /// One writer and one reader
-    Stream,
-    /// Both sides hash every byte
-    Computing,
-    /// A message and its echo
-    RoundTrip,
-    /// Reads of a sixteenth of the write size
-    ShortReads,
-    /// Reads of sixteen times the write size
-    LongReads,
-    /// A non-blocking reader that waits in epoll
-    Epoll,
-    /// Four writers and one reader
-    ManyWriters,
-    /// Sixteen streams on two CPUs
-    Crowd,
-    /// A file sent in by sendfile
-    Sendfile,
-    /// A file sent in by splice
-    Splice,
-    /// A stream through a process that only splices
-    Relay,
-    /// One write a millisecond
-    Trickle,
-    /// A 1-byte write and read in one process, beside /dev/null and /dev/zero
-    Call,
-    /// Kernel memory of an empty pair, 3 seconds after its traffic
-    Memory,
-    /// A limit: copying memory
-    Memcpy,
-    /// A limit: a system call that does nothing
-    NullCall,
-    /// A real pipeline: cat of a large file into cksum
-    Cat,
-    /// A real pipeline: tar into zstd
-    Tar,
-    /// A real pipeline: raw video between two ffmpegs
-    Ffmpeg,
-    /// A real pipeline: five stages of text tools
-    Text,
-    /// A real pipeline: a parallel make
-    Make,
-    /// A real pipeline: a shell loop of short pipelines
-    Loop,
-    /// A real pipeline: pv as a relay
-    Pv,
+#[derive(Clone, Copy, Debug)]
+pub struct Work {
+    pub name: &'static str,
+    about: &'static str,
+    pub method: Method,
+    /// What its rate counts.
+    pub unit: &'static str,
+    /// Those of a default run. Work that has none takes none from `--size` either.
+    pub sizes: &'static [usize],
+    /// A size, and its floor on two CPUs and on one.
+    floors: &'static [(usize, f64, f64)],
 }
 
 /// What measures a kind of work.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug)]
 pub enum Method {
     Load(Shape),
     Memory,
     Memcpy,
     NullCall,
-    Pipeline(Pipeline),
+    Pipeline(&'static Pipeline),
 }
 
+pub const STREAM: Work = Work::load("stream", Shape::Stream, "One writer and one reader")
+    .at(&[
+        1,
+        64,
+        512,
+        4 * KIB,
+        8 * KIB,
+        16 * KIB,
+        64 * KIB,
+        128 * KIB,
+        256 * KIB,
+        MIB,
+        4 * MIB,
+    ])
+    .with_floors(&[
+        (512, 1.5, 1.5),
+        (4 * KIB, 1.8, 1.8),
+        (8 * KIB, 2.0, 1.8),
+        (64 * KIB, 2.5, 2.0),
+        (128 * KIB, 3.0, 2.0),
+        (MIB, 4.0, 3.0),
+    ]);
+
+#[rustfmt::skip]
+pub const WORKS: [Work; 23] = [
+    STREAM,
+    Work::load("computing", Shape::Computing, "Both sides hash every byte")
+        .at(&[64 * KIB]).with_floors(&[(64 * KIB, 1.2, 1.0)]),
+    Work::load("round-trip", Shape::RoundTrip, "A message and its echo")
+        .at(&[1]).with_floors(&[(1, 15.0, 1.0)]).counting(unit::TRIP),
+    Work::load("short-reads", Shape::ShortReads, "Reads of a sixteenth of the write size").at(&[64 * KIB]),
+    Work::load("long-reads", Shape::LongReads, "Reads of sixteen times the write size").at(&[4 * KIB]),
+    Work::load("epoll", Shape::Epoll, "A non-blocking reader that waits in epoll").at(&[64 * KIB]),
+    Work::load("many-writers", Shape::ManyWriters, "Four writers and one reader").at(&[4 * KIB]),
+    Work::load("crowd", Shape::Crowd, "Sixteen streams on two CPUs").at(&[64 * KIB]),
+    Work::load("sendfile", Shape::Sendfile, "A file sent in by sendfile").at(&[128 * KIB]),
+    Work::load("splice", Shape::Splice, "A file sent in by splice").at(&[128 * KIB]),
+    Work::load("relay", Shape::Relay, "A stream through a process that only splices").at(&[128 * KIB]),
+    Work::load("trickle", Shape::Trickle, "One write a millisecond").at(&[64]).counting(unit::WRITE),
+    Work::load("call", Shape::Call, "A 1-byte write and read in one process, beside /dev/null and /dev/zero")
+        .counting(unit::CALL),
+    Work::new("memory", Method::Memory, "Kernel memory of an empty pair, 3 seconds after its traffic")
+        .counting(unit::PIPE),
+    Work::new("memcpy", Method::Memcpy, "A limit: copying memory").at(&[4 * KIB, 64 * KIB, MIB]),
+    Work::new("null-call", Method::NullCall, "A limit: a system call that does nothing").counting(unit::CALL),
+    Work::pipeline(&pipelines::CAT),
+    Work::pipeline(&pipelines::TAR),
+    Work::pipeline(&pipelines::FFMPEG),
+    Work::pipeline(&pipelines::TEXT),
+    Work::pipeline(&pipelines::MAKE),
+    Work::pipeline(&pipelines::LOOP),
+    Work::pipeline(&pipelines::PV),
+];
+
 impl Work {
-    pub fn name(self) -> String {
-        let value = self.to_possible_value().unwrap_or_default();
-        value.get_name().to_owned()
-    }
-
-    pub fn method(self) -> Method {
-        match self {
-            Self::Stream => Method::Load(Shape::Stream),
-            Self::Computing => Method::Load(Shape::Computing),
-            Self::RoundTrip => Method::Load(Shape::RoundTrip),
-            Self::ShortReads => Method::Load(Shape::ShortReads),
-            Self::LongReads => Method::Load(Shape::LongReads),
-            Self::Epoll => Method::Load(Shape::Epoll),
-            Self::ManyWriters => Method::Load(Shape::ManyWriters),
-            Self::Crowd => Method::Load(Shape::Crowd),
-            Self::Sendfile => Method::Load(Shape::Sendfile),
-            Self::Splice => Method::Load(Shape::Splice),
-            Self::Relay => Method::Load(Shape::Relay),
-            Self::Trickle => Method::Load(Shape::Trickle),
-            Self::Call => Method::Load(Shape::Call),
-            Self::Memory => Method::Memory,
-            Self::Memcpy => Method::Memcpy,
-            Self::NullCall => Method::NullCall,
-            Self::Cat => Method::Pipeline(Pipeline::Cat),
-            Self::Tar => Method::Pipeline(Pipeline::Tar),
-            Self::Ffmpeg => Method::Pipeline(Pipeline::Ffmpeg),
-            Self::Text => Method::Pipeline(Pipeline::Text),
-            Self::Make => Method::Pipeline(Pipeline::Make),
-            Self::Loop => Method::Pipeline(Pipeline::Loop),
-            Self::Pv => Method::Pipeline(Pipeline::Pv),
+    const fn new(name: &'static str, method: Method, about: &'static str) -> Self {
+        Self {
+            name,
+            about,
+            method,
+            unit: unit::BYTE,
+            sizes: &[],
+            floors: &[],
         }
     }
 
-    /// The sizes of a default run. Work that has none takes none from `--size` either.
-    pub fn sizes(self) -> &'static [usize] {
-        match self {
-            Self::Stream => &[
-                1,
-                64,
-                512,
-                4 * K,
-                8 * K,
-                16 * K,
-                64 * K,
-                128 * K,
-                256 * K,
-                M,
-                4 * M,
-            ],
-            Self::RoundTrip => &[1],
-            Self::Trickle => &[64],
-            Self::ManyWriters | Self::LongReads => &[4 * K],
-            Self::Computing | Self::ShortReads | Self::Epoll | Self::Crowd => &[64 * K],
-            Self::Sendfile | Self::Splice | Self::Relay => &[128 * K],
-            Self::Memcpy => &[4 * K, 64 * K, M],
-            _ => &[],
-        }
+    const fn load(name: &'static str, shape: Shape, about: &'static str) -> Self {
+        Self::new(name, Method::Load(shape), about)
+    }
+
+    const fn pipeline(pipeline: &'static Pipeline) -> Self {
+        Self::new(pipeline.name, Method::Pipeline(pipeline), pipeline.about).counting(pipeline.unit)
+    }
+
+    const fn at(self, sizes: &'static [usize]) -> Self {
+        Self { sizes, ..self }
+    }
+
+    const fn with_floors(self, floors: &'static [(usize, f64, f64)]) -> Self {
+        Self { floors, ..self }
+    }
+
+    const fn counting(self, unit: &'static str) -> Self {
+        Self { unit, ..self }
     }
 
     /// The placements of a default run, or `None` for work of one process.
     pub fn placements(self) -> Option<&'static [Placement]> {
-        match self.method() {
+        match self.method {
             Method::Load(Shape::Call) | Method::Memory | Method::Memcpy | Method::NullCall => None,
             Method::Load(_) => Some(&Placement::ALL),
             Method::Pipeline(_) => Some(&[Placement::Unpinned]),
         }
     }
 
-    /// What its rate counts.
-    pub fn unit(self) -> &'static str {
-        match self {
-            Self::RoundTrip => unit::TRIP,
-            Self::Trickle => unit::WRITE,
-            Self::Call | Self::NullCall => unit::CALL,
-            Self::Memory => unit::PIPE,
-            Self::Make | Self::Loop => unit::JOB,
-            _ => unit::BYTE,
-        }
-    }
-
     pub fn suits(self, peer: Peer) -> bool {
-        match self.method() {
+        match self.method {
             Method::Load(shape) => shape.suits(peer),
             Method::Memory | Method::Pipeline(_) => matches!(peer, Peer::BsdPair | Peer::Pipe),
             Method::Memcpy | Method::NullCall => false,
@@ -162,21 +138,21 @@ impl Work {
 
     /// The least speed, over Linux's default pipe, that bsdpipe is meant to reach.
     pub fn floor(self, size: usize, placement: Placement) -> Option<f64> {
-        const FLOORS: [(Work, usize, f64, f64); 8] = [
-            (Work::Stream, 512, 1.5, 1.5),
-            (Work::Stream, 4 * K, 1.8, 1.8),
-            (Work::Stream, 8 * K, 2.0, 1.8),
-            (Work::Stream, 64 * K, 2.5, 2.0),
-            (Work::Stream, 128 * K, 3.0, 2.0),
-            (Work::Stream, M, 4.0, 3.0),
-            (Work::Computing, 64 * K, 1.2, 1.0),
-            (Work::RoundTrip, 1, 15.0, 1.0),
-        ];
-        let &(_, _, on_two, on_one) = FLOORS.iter().find(|row| (row.0, row.1) == (self, size))?;
+        let &(_, on_two, on_one) = self.floors.iter().find(|floor| floor.0 == size)?;
         match placement {
             Placement::Two => Some(on_two),
             Placement::One => Some(on_one),
             Placement::Unpinned => None,
         }
+    }
+}
+
+impl ValueEnum for Work {
+    fn value_variants<'a>() -> &'a [Self] {
+        &WORKS
+    }
+
+    fn to_possible_value(&self) -> Option<PossibleValue> {
+        Some(PossibleValue::new(self.name).help(self.about))
     }
 }

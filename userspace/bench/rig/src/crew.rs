@@ -1,32 +1,25 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Runs workers as separate processes, and times them.
-//!
-//! The parent steps a shared word through the phases: held, warming up, timed, stopped. A worker
-//! looks at that word after each call, and reads its clocks only when the word has changed. So the
-//! timed loop has no clock read, and CPU time is the scheduler's exact count.
 
 use std::panic::{self, AssertUnwindSafe};
-use std::ptr;
+use std::sync::atomic::AtomicU64;
 use std::sync::atomic::Ordering::Relaxed;
-use std::sync::atomic::{AtomicU32, AtomicU64};
 use std::time::{Duration, Instant};
 use std::{fs, io, thread};
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::mm::{MapFlags, ProtFlags, mmap_anonymous, munmap};
 use rustix::process::{self, Pid, Signal, WaitOptions};
 use rustix::thread::{CpuSet, futex, sched_setaffinity};
-use rustix::time::{ClockId, clock_gettime};
 
-const MAX_WORKERS: usize = 32;
+use crate::meter::{Board, Latency, MAX_WORKERS, Meter, STOPPED, Slot, TIMED, WARMING};
+use crate::shared::Shared;
+
 /// Workers that take longer than this over one step are taken to hang.
 const PATIENCE: Duration = Duration::from_secs(60);
-
-const HELD: u32 = 0;
-const WARMING: u32 = 1;
-const TIMED: u32 = 2;
-const STOPPED: u32 = 3;
+/// How often the parent looks at its workers: outside the timed part, and where it would disturb it.
+const OFTEN: Duration = Duration::from_millis(1);
+const SELDOM: Duration = Duration::from_millis(20);
 
 /// Every byte passes through one worker of each role that is present.
 #[derive(Clone, Copy, Debug, Eq, PartialEq)]
@@ -56,15 +49,6 @@ impl Worker {
     }
 }
 
-/// How long single round trips took.
-#[derive(Clone, Copy, Debug)]
-pub struct Latency {
-    /// Half took no longer.
-    pub median_ns: u64,
-    /// 99 in 100 took no longer.
-    pub p99_ns: u64,
-}
-
 /// What a crew did.
 pub struct Outcome {
     pub bytes_per_second: f64,
@@ -74,134 +58,28 @@ pub struct Outcome {
     pub latency: Option<Latency>,
 }
 
-/// One worker's figures, on cache lines of their own.
-#[repr(align(128))]
-struct Slot {
-    ready: AtomicU32,
-    timed_bytes: AtomicU64,
-    total_bytes: AtomicU64,
-    wall_ns: AtomicU64,
-    cpu_ns: AtomicU64,
-    median_ns: AtomicU64,
-    p99_ns: AtomicU64,
-}
-
-struct Board {
-    phase: AtomicU32,
-    slots: [Slot; MAX_WORKERS],
-}
-
-/// A [`Board`] that forked processes share.
-///
-/// # Invariants
-///
-/// The pointer is to a mapping of its own, of the size of a `Board`.
-struct SharedBoard(*mut Board);
-
-impl SharedBoard {
-    fn new() -> io::Result<Self> {
-        let access = ProtFlags::READ | ProtFlags::WRITE;
-        // SAFETY: The kernel chooses the address, so no other mapping is replaced.
-        let mapping = unsafe {
-            mmap_anonymous(
-                ptr::null_mut(),
-                size_of::<Board>(),
-                access,
-                MapFlags::SHARED,
-            )
-        };
-        Ok(Self(mapping?.cast()))
-    }
-
-    fn get(&self) -> &Board {
-        // SAFETY: By the invariant the memory is mapped and page-aligned. A `Board` holds only
-        // atomic integers, so zeros are valid and other processes may change it.
-        unsafe { &*self.0 }
-    }
-}
-
-impl Drop for SharedBoard {
-    fn drop(&mut self) {
-        // SAFETY: By the invariant this is the whole mapping, and no borrow outlives `self`.
-        let _ = unsafe { munmap(self.0.cast(), size_of::<Board>()) };
-    }
-}
-
-/// A worker's view of the phases.
-pub struct Meter<'a> {
-    shared_phase: &'a AtomicU32,
-    slot: &'a Slot,
-    phase: u32,
-    total_bytes: u64,
-    timed_bytes: u64,
-    /// The wall and CPU clocks when timing began.
-    began: [u64; 2],
-}
-
-impl Meter<'_> {
-    /// Waits until every worker has finished its set-up.
-    pub fn start(&mut self) {
-        self.slot.ready.store(1, Relaxed);
-        while self.shared_phase.load(Relaxed) == HELD {
-            // However the wait ends, the loop looks again.
-            let _ = futex::wait(self.shared_phase, futex::Flags::empty(), HELD, None);
-        }
-    }
-
-    /// Counts a finished call.
-    #[inline]
-    pub fn count(&mut self, bytes: usize) {
-        self.total_bytes += bytes as u64;
-        if self.is_timing() {
-            self.timed_bytes += bytes as u64;
-            self.slot.timed_bytes.store(self.timed_bytes, Relaxed);
-        }
-        let phase = self.shared_phase.load(Relaxed);
-        if phase != self.phase {
-            self.enter(phase);
-        }
-    }
-
-    /// Whether a call begun now will be timed.
-    pub fn is_timing(&self) -> bool {
-        self.phase == TIMED
-    }
-
-    /// Whether a sender should go on. Receivers go on to the end of the stream.
-    pub fn is_running(&self) -> bool {
-        self.phase != STOPPED
-    }
-
-    pub fn report(&self, latency: Latency) {
-        self.slot.median_ns.store(latency.median_ns, Relaxed);
-        self.slot.p99_ns.store(latency.p99_ns, Relaxed);
-    }
-
-    #[cold]
-    fn enter(&mut self, phase: u32) {
-        let now = [ClockId::Monotonic, ClockId::ThreadCPUTime].map(|clock| {
-            let time = clock_gettime(clock);
-            time.tv_sec as u64 * 1_000_000_000 + time.tv_nsec as u64
-        });
-        if self.is_timing() {
-            self.slot.wall_ns.store(now[0] - self.began[0], Relaxed);
-            self.slot.cpu_ns.store(now[1] - self.began[1], Relaxed);
-        }
-        self.slot.total_bytes.store(self.total_bytes, Relaxed);
-        (self.phase, self.began) = (phase, now);
-    }
-}
-
 /// Running workers. Dropping it kills those that are left.
 pub struct Crew {
-    board: SharedBoard,
+    board: Shared<Board>,
     roles: Vec<Role>,
     running: Vec<Pid>,
 }
 
 impl Crew {
     /// Starts the workers, and lets them run untimed for a quarter of the `time` to come.
-    pub fn warm_up(mut workers: Vec<Worker>, time: Duration) -> Result<Self> {
+    pub fn warm_up(workers: Vec<Worker>, time: Duration) -> Result<Self> {
+        let crew = Self::start(workers)?;
+        thread::sleep(time / 4);
+        Ok(crew)
+    }
+
+    /// Runs workers that time themselves, and end by themselves.
+    pub fn run_to_end(workers: Vec<Worker>) -> Result<()> {
+        Self::start(workers)?.wait_until(SELDOM, |crew| crew.running.is_empty())
+    }
+
+    /// Lets the workers go together, once all are ready.
+    fn start(mut workers: Vec<Worker>) -> Result<Self> {
         ensure!(workers.len() <= MAX_WORKERS, "too many workers");
         let threads = fs::read_dir("/proc/self/task")?.count();
         ensure!(
@@ -209,7 +87,8 @@ impl Crew {
             "workers can be forked only from a single thread"
         );
         let mut crew = Self {
-            board: SharedBoard::new()?,
+            // SAFETY: A `Board` holds only atomic integers.
+            board: unsafe { Shared::zeroed()? },
             roles: Vec::new(),
             running: Vec::new(),
         };
@@ -227,26 +106,27 @@ impl Crew {
             crew.running.push(pid);
             crew.roles.push(worker.role);
         }
-        crew.wait_until(|crew| crew.slots().all(|(_, slot)| slot.ready.load(Relaxed) != 0))?;
-        let phase = &crew.board.get().phase;
+        crew.wait_until(OFTEN, |crew| {
+            crew.slots().all(|(_, slot)| slot.ready.load(Relaxed) != 0)
+        })?;
+        let phase = &crew.board.phase;
         phase.store(WARMING, Relaxed);
         futex::wake(phase, futex::Flags::empty(), MAX_WORKERS as u32)?;
-        thread::sleep(time / 4);
         Ok(crew)
     }
 
     /// Times the workers for `time`, or until each role has finished a call, and then ends them.
     pub fn measure(mut self, time: Duration) -> Result<Outcome> {
         let began = Instant::now();
-        self.board.get().phase.store(TIMED, Relaxed);
+        self.board.phase.store(TIMED, Relaxed);
         thread::sleep(time);
-        self.wait_until(|crew| {
+        self.wait_until(OFTEN, |crew| {
             crew.distinct_roles()
                 .all(|role| crew.sum(role, |s| &s.timed_bytes) > 0)
         })?;
-        self.board.get().phase.store(STOPPED, Relaxed);
+        self.board.phase.store(STOPPED, Relaxed);
         let window = began.elapsed();
-        self.wait_until(|crew| crew.running.is_empty())?;
+        self.wait_until(OFTEN, |crew| crew.running.is_empty())?;
         self.outcome(window)
     }
 
@@ -286,15 +166,7 @@ impl Crew {
     }
 
     fn become_worker(&self, worker: Worker, parent: Pid) -> ! {
-        let board = self.board.get();
-        let mut meter = Meter {
-            shared_phase: &board.phase,
-            slot: &board.slots[self.roles.len()],
-            phase: WARMING,
-            total_bytes: 0,
-            timed_bytes: 0,
-            began: [0; 2],
-        };
+        let mut meter = Meter::new(&self.board, self.roles.len());
         let work = || {
             process::set_parent_process_death_signal(Some(Signal::KILL))?;
             ensure!(process::getppid() == Some(parent), "the parent is gone");
@@ -305,19 +177,19 @@ impl Crew {
         let outcome = panic::catch_unwind(AssertUnwindSafe(|| {
             work().inspect_err(|error| eprintln!("bsdpipe: a worker: {error:#}"))
         }));
-        meter.enter(STOPPED);
+        meter.stop();
         // SAFETY: `_exit` has no precondition. It skips the exit handlers, which are the parent's.
         unsafe { libc::_exit(i32::from(!matches!(outcome, Ok(Ok(()))))) }
     }
 
-    fn wait_until(&mut self, condition: impl Fn(&Self) -> bool) -> Result<()> {
+    fn wait_until(&mut self, pause: Duration, condition: impl Fn(&Self) -> bool) -> Result<()> {
         let began = Instant::now();
         while !condition(self) {
             ensure!(
                 began.elapsed() < PATIENCE,
                 "the workers hung for {PATIENCE:?}"
             );
-            thread::sleep(Duration::from_millis(1));
+            thread::sleep(pause);
             self.reap()?;
         }
         Ok(())
@@ -338,7 +210,7 @@ impl Crew {
     }
 
     fn slots(&self) -> impl Iterator<Item = (Role, &Slot)> {
-        self.roles.iter().copied().zip(&self.board.get().slots)
+        self.roles.iter().copied().zip(&self.board.slots)
     }
 
     fn distinct_roles(&self) -> impl Iterator<Item = Role> {

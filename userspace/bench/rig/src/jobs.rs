@@ -8,7 +8,7 @@ use std::io::{self, ErrorKind, Read, Write};
 use std::mem::MaybeUninit;
 use std::os::fd::AsRawFd;
 use std::time::{Duration, Instant};
-use std::{ptr, thread};
+use std::{array, ptr, thread};
 
 use anyhow::{Context, Result, ensure};
 use bsdpipe_sys::{BSDPIPE_SPLICE, bsdpipe_splice};
@@ -17,13 +17,15 @@ use rustix::event::epoll;
 use rustix::fs::{MemfdFlags, OFlags, fcntl_setfl, memfd_create, sendfile};
 use rustix::pipe::{IoSliceRaw, SpliceFlags};
 
-use crate::crew::{Latency, Meter};
+use crate::meter::{Latency, Meter};
 use crate::pattern::Pattern;
 use crate::peer::{Channel, Peer};
 use crate::stats::percentile;
 
 /// The length of the file that [`send_file`] sends over and over.
 pub const FILE_SIZE: usize = 4 << 20;
+/// The most that [`write_and_read`] writes at once.
+pub const MAX_CALL: usize = 256;
 /// Percentiles are of this many round trips at most, the latest.
 const KEPT_TRIPS: usize = 1 << 16;
 
@@ -43,12 +45,21 @@ pub struct Side {
 }
 
 impl Side {
-    fn produce(&mut self, buffer: &mut [u8]) {
+    /// A side of an endless stream, which only stamps or checks.
+    pub fn plain(size: usize) -> Self {
+        Self {
+            size,
+            pattern: Pattern::new(size),
+            computes: false,
+        }
+    }
+
+    pub fn produce(&mut self, buffer: &mut [u8]) {
         self.pattern.stamp(buffer);
         self.compute(buffer);
     }
 
-    fn consume(&mut self, buffer: &[u8]) -> Result<()> {
+    pub fn consume(&mut self, buffer: &[u8]) -> Result<()> {
         self.compute(buffer);
         self.pattern.check(buffer)
     }
@@ -243,19 +254,22 @@ pub fn answer(meter: &mut Meter, mut ends: Channel, mut side: Side) -> Result<()
     }
 }
 
-/// Writes a byte and reads it back. The loop takes the same instructions for every peer.
-pub fn write_and_read(meter: &mut Meter, peer: Peer, mut ends: Channel) -> Result<()> {
-    let (mut sent, mut received, mut difference) = ([0u8], [0u8], 0);
+/// Writes `size` bytes and reads them back. The loop takes the same instructions for every peer
+/// and size, since it checks only the first byte; the last message is checked whole.
+pub fn write_and_read(meter: &mut Meter, peer: Peer, mut ends: Channel, size: usize) -> Result<()> {
+    let mut buffers = [array::from_fn(|index| index as u8), [0; MAX_CALL]];
+    let [sent, received] = buffers.each_mut().map(|buffer| &mut buffer[..size]);
+    let mut difference = 0;
     meter.start();
     while meter.is_running() {
         sent[0] = sent[0].wrapping_add(1);
-        ends.writer.write_all(&sent).context("write")?;
-        ends.reader.read_exact(&mut received).context("read")?;
+        ends.writer.write_all(sent).context("write")?;
+        ends.reader.read_exact(received).context("read")?;
         difference |= sent[0] ^ received[0];
-        meter.count(1);
+        meter.count(size);
     }
     ensure!(
-        difference == 0 || peer == Peer::NullZero,
+        (difference == 0 && sent == received) || peer == Peer::NullZero,
         "a wrong byte was read"
     );
     Ok(())

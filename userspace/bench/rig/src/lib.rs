@@ -2,20 +2,27 @@
 
 //! Times one round of checked traffic through bsdpipe or one of its peers.
 //!
-//! A [`Load`] says what the workers do, a [`Peer`] what they do it through, and a [`Layout`] where
-//! they run. The workers are forked, so the caller must have a single thread.
+//! A [`Load`] or a [`Burst`] says what the workers do, a [`Peer`] what they do it through, and a
+//! [`Layout`] where they run. The workers are forked, so the caller must have a single thread.
 
+mod burst;
+pub mod copies;
 mod crew;
 mod jobs;
 pub mod limits;
 mod load;
 pub mod memory;
+mod meter;
 mod pattern;
 mod peer;
 mod placement;
+mod shared;
 pub mod stats;
+mod traffic;
 
-pub use crew::Latency;
-pub use load::{Load, Sample, Shape, Traffic};
+pub use burst::{Burst, Run};
+pub use load::{Load, Sample, Shape};
+pub use meter::Latency;
 pub use peer::Peer;
 pub use placement::{Cpus, Layout, Placement};
+pub use traffic::Traffic;

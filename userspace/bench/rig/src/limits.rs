@@ -7,8 +7,9 @@ use std::time::Duration;
 
 use anyhow::Result;
 
-use crate::crew::{Crew, Meter, Role, Worker};
+use crate::crew::{Crew, Role, Worker};
 use crate::jobs::buffer;
+use crate::meter::Meter;
 use crate::{Layout, Sample};
 
 /// Copies `size` bytes between the same two buffers, over and over.
@@ -24,19 +25,28 @@ pub fn memcpy(size: usize, layout: Layout, time: Duration) -> Result<Sample> {
     })
 }
 
-/// Makes a system call that does next to nothing. Each call counts as one byte.
+/// Makes a system call that does next to nothing.
 pub fn null_call(layout: Layout, time: Duration) -> Result<Sample> {
-    alone(layout, time, |meter| {
+    repeat(layout, time, || Ok(rustix::process::getppid()))
+}
+
+/// Makes `call` over and over. Each call counts as one byte.
+pub fn repeat<T>(
+    layout: Layout,
+    time: Duration,
+    call: impl Fn() -> Result<T> + 'static,
+) -> Result<Sample> {
+    alone(layout, time, move |meter| {
         meter.start();
         while meter.is_running() {
-            black_box(rustix::process::getppid());
+            black_box(call()?);
             meter.count(1);
         }
         Ok(())
     })
 }
 
-fn alone(
+pub(crate) fn alone(
     layout: Layout,
     time: Duration,
     job: impl FnOnce(&mut Meter) -> Result<()> + 'static,

@@ -6,13 +6,14 @@ use std::fs::File;
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use bsdpipe::Counters;
 
-use crate::crew::{Crew, Latency, Outcome, Role, Worker};
+use crate::crew::{Crew, Outcome, Role, Worker};
 use crate::jobs::{self, FileCall, Side};
+use crate::meter::Latency;
 use crate::pattern::Pattern;
 use crate::peer::{Channel, Peer};
 use crate::placement::Layout;
+use crate::traffic::{Traffic, Witness};
 
 const WRITERS: usize = 4;
 const CROWD: usize = 16;
@@ -46,7 +47,7 @@ pub enum Shape {
     Relay,
     /// A message and its echo, through two channels.
     RoundTrip,
-    /// A write of one byte and its read, in one process.
+    /// A small write and its read, in one process.
     Call,
 }
 
@@ -77,7 +78,7 @@ impl Shape {
         match self {
             // Larger writes may interleave, and then cannot be checked.
             Self::ManyWriters => Some(libc::PIPE_BUF),
-            Self::Call => Some(1),
+            Self::Call => Some(jobs::MAX_CALL),
             _ => None,
         }
     }
@@ -113,44 +114,6 @@ pub struct Sample {
     pub traffic: Option<Traffic>,
 }
 
-/// What bsdpipe's counters say about the part of a round after its warm-up.
-#[derive(Clone, Copy, Debug, Default)]
-pub struct Traffic {
-    /// Bytes delivered by either path.
-    pub bytes: u64,
-    /// Bytes delivered straight from a writer's pages.
-    pub direct_bytes: u64,
-    /// The part of `direct_bytes` that reader and writer copied together.
-    pub shared_bytes: u64,
-    /// Loans that were called back into the ring.
-    pub recalls: u64,
-    /// Times that either side spun.
-    pub spins: u64,
-    /// Times that either side slept.
-    pub sleeps: u64,
-}
-
-impl Traffic {
-    /// The share of the bytes that went direct, from 0 to 1.
-    pub fn direct_share(&self) -> f64 {
-        self.direct_bytes as f64 / self.bytes.max(1) as f64
-    }
-
-    fn between(before: &[Counters], after: &[Counters]) -> Self {
-        let growth = |counter: fn(&Counters) -> u64| {
-            after.iter().map(counter).sum::<u64>() - before.iter().map(counter).sum::<u64>()
-        };
-        Self {
-            bytes: growth(Counters::delivered_bytes),
-            direct_bytes: growth(|counters| counters.direct_bytes),
-            shared_bytes: growth(|counters| counters.shared_bytes),
-            recalls: growth(|counters| counters.recalls),
-            spins: growth(|counters| counters.spins),
-            sleeps: growth(|counters| counters.sleeps),
-        }
-    }
-}
-
 impl From<Outcome> for Sample {
     fn from(outcome: Outcome) -> Self {
         Self {
@@ -174,43 +137,17 @@ impl Load {
             fits && self.shape.suits(peer),
             "{peer:?} cannot carry {self:?}"
         );
-        // Copies of the reading ends, to read the counters through after the workers are gone.
-        let mut witnesses = Vec::new();
-        let mut open = || {
-            let channel = peer.open(witnesses.len())?;
-            if peer.is_bsdpipe() {
-                witnesses.push(channel.reader.try_clone()?);
-            }
-            Ok(channel)
-        };
-        let workers = Team {
+        let mut witness = Witness::new(peer);
+        let team = Team {
             load: self,
             peer,
             layout,
-        }
-        .workers(&mut open)?;
-        let counters = || {
-            witnesses
-                .iter()
-                .map(Counters::of)
-                .collect::<Result<Vec<_>, _>>()
         };
-
-        let crew = Crew::warm_up(workers, time)?;
-        let before = counters()?;
+        let crew = Crew::warm_up(team.workers(&mut witness)?, time)?;
+        witness.begin()?;
         let outcome = crew.measure(time)?;
-        if !peer.is_bsdpipe() {
-            return Ok(outcome.into());
-        }
-        let after = counters()?;
-        let counted = Traffic::between(&[], &after).bytes;
-        let moved = outcome.total_bytes * self.shape.hops() as u64;
-        ensure!(
-            counted == moved,
-            "{moved} bytes moved, but bsdpipe counted {counted}"
-        );
         Ok(Sample {
-            traffic: Some(Traffic::between(&before, &after)),
+            traffic: witness.confirm(outcome.total_bytes * self.shape.hops() as u64)?,
             ..outcome.into()
         })
     }
@@ -225,19 +162,19 @@ struct Team {
 }
 
 impl Team {
-    fn workers(self, open: &mut dyn FnMut() -> Result<Channel>) -> Result<Vec<Worker>> {
+    fn workers(self, witness: &mut Witness) -> Result<Vec<Worker>> {
         let Self { load, peer, layout } = self;
         let side = self.side(load.size);
         let mut workers = Vec::new();
         match load.shape {
             Shape::Call => {
-                let ends = open()?;
+                let ends = witness.open()?;
                 workers.push(Worker::new(Role::Receiver, layout.readers, move |meter| {
-                    jobs::write_and_read(meter, peer, ends)
+                    jobs::write_and_read(meter, peer, ends, load.size)
                 }));
             }
             Shape::RoundTrip => {
-                let (asker, echo) = cross(open()?, open()?);
+                let (asker, echo) = cross(witness.open()?, witness.open()?);
                 workers.push(Worker::new(Role::Receiver, layout.writers, move |meter| {
                     jobs::ask(meter, asker, side)
                 }));
@@ -246,14 +183,14 @@ impl Team {
                 }));
             }
             Shape::Relay => {
-                let (outer, inner) = cross(open()?, open()?);
+                let (outer, inner) = cross(witness.open()?, witness.open()?);
                 workers.extend([self.sender(outer.writer), self.receiver(outer.reader)]);
                 workers.push(Worker::new(Role::Relay, layout.writers, move |meter| {
                     jobs::relay(meter, peer, inner, load.size)
                 }));
             }
             Shape::ManyWriters => {
-                let Channel { reader, writer } = open()?;
+                let Channel { reader, writer } = witness.open()?;
                 for _ in 0..WRITERS {
                     workers.push(self.sender(writer.try_clone()?));
                 }
@@ -261,7 +198,7 @@ impl Team {
             }
             shape => {
                 for _ in 0..shape.channels() {
-                    let Channel { reader, writer } = open()?;
+                    let Channel { reader, writer } = witness.open()?;
                     workers.extend([self.sender(writer), self.receiver(reader)]);
                 }
             }

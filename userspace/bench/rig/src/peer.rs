@@ -13,7 +13,7 @@ use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, 
 use rustix::pipe::{PipeFlags, fcntl_setpipe_size, pipe_with};
 
 /// A way to move bytes from one process to another.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub enum Peer {
     /// An anonymous bsdpipe.
     BsdPair,
@@ -43,7 +43,7 @@ pub(crate) struct Channel {
 
 impl Peer {
     /// Its name in options and results files.
-    pub fn name(self) -> &'static str {
+    pub const fn name(self) -> &'static str {
         match self {
             Self::BsdPair => "bsdpipe",
             Self::BsdFifo => "bsdpipe-fifo",

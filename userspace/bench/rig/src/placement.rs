@@ -8,7 +8,7 @@ use anyhow::{Context, Result, ensure};
 use rustix::thread::{CpuSet, sched_getaffinity};
 
 /// Where writers run in relation to readers.
-#[derive(Clone, Copy, Debug, Eq, PartialEq)]
+#[derive(Clone, Copy, Debug, Eq, Hash, PartialEq)]
 pub enum Placement {
     /// Writers on one CPU and readers on another.
     Two,
@@ -76,9 +76,9 @@ impl Cpus {
         Ok(Self { allowed, pinned })
     }
 
-    /// How many CPUs unpinned workers may use.
-    pub fn count(&self) -> usize {
-        self.allowed.len()
+    /// Those that unpinned workers may use.
+    pub fn allowed(&self) -> &[usize] {
+        &self.allowed
     }
 
     /// The writers' CPU, then the readers' if the machine has two.

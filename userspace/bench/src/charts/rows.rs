@@ -3,16 +3,16 @@
 //! Charts with a row for each measurement.
 
 use anyhow::Result;
+use bsdpipe_rig::stats::Estimate;
 use plotters::prelude::*;
 use plotters::style::text_anchor::{HPos, Pos, VPos};
 
-use super::scale::Scale;
-use super::{FONT, GREY, GRID, LOSS, WIN, draw, ends};
-use crate::results::{Results, Role, metric};
+use super::{FONT, GREY, GRID, LOSS, Scale, WIN, ends, frame};
+use crate::results::{Results, Role};
 use crate::units;
 
 /// One row of a chart: a dot on a line, and perhaps a tick to compare it with.
-struct Row {
+pub struct Row {
     label: String,
     dot: f64,
     line: (f64, f64),
@@ -21,108 +21,79 @@ struct Row {
     figure: String,
 }
 
-pub fn speeds(results: &Results, only_floors: bool) -> Result<Option<String>> {
-    let subjects = results
-        .subjects()
-        .filter(|(cell, _)| cell.floor.is_some() || !only_floors);
-    let rows = subjects.filter_map(|(cell, subject)| {
-        let speed = cell.ratio(subject, metric::RATE)?;
-        let way = subject
-            .peer
-            .strip_prefix("bsdpipe")
-            .unwrap_or(&subject.peer)
-            .trim_start_matches('-');
+impl Row {
+    /// A subject's stands out.
+    pub fn new(label: String, dot: f64, format: fn(f64) -> String, role: Role) -> Self {
+        Self {
+            label,
+            dot,
+            line: (dot, dot),
+            tick: None,
+            colour: if role == Role::Subject { WIN } else { GREY },
+            figure: format(dot),
+        }
+    }
+
+    /// A ratio and its interval, coloured as a win or a loss if it is one beyond noise.
+    pub fn speed(label: String, speed: Estimate) -> Self {
         let colour = match (speed.is_above(1.0), speed.is_below(1.0)) {
             (true, _) => WIN,
             (_, true) => LOSS,
             _ => GREY,
         };
-        Some(Row {
-            label: if way.is_empty() {
-                cell.title()
-            } else {
-                format!("{}, {way}", cell.title())
-            },
-            dot: speed.median,
-            line: ends(speed),
-            tick: cell.floor,
+        Self {
             colour,
-            figure: units::ratio(speed.median),
-        })
-    });
-    let titles = [
-        "Speed of bsdpipe over Linux's default pipe",
-        "Median and 95% interval; a black tick is a floor",
-    ];
-    draw_rows(results, titles, &rows.collect::<Vec<_>>(), Scale::RATIO)
+            ..Self::new(label, speed.median, units::ratio, Role::Subject).spanning(ends(speed))
+        }
+    }
+
+    pub fn spanning(self, line: (f64, f64)) -> Self {
+        Self { line, ..self }
+    }
+
+    pub fn ticked(self, tick: Option<f64>) -> Self {
+        Self { tick, ..self }
+    }
 }
 
-pub fn round_trips(results: &Results) -> Result<Option<String>> {
-    let rows = results.series().filter_map(|(cell, series)| {
-        let (middle, tail) = (
-            series.median(metric::MEDIAN_NS)?,
-            series.median(metric::P99_NS)?,
-        );
-        Some(Row {
-            label: format!("{}: {}", cell.title(), series.peer),
-            dot: middle,
-            line: (middle, tail),
-            tick: None,
-            colour: if series.role == Role::Subject {
-                WIN
-            } else {
-                GREY
-            },
-            figure: units::time(middle),
-        })
-    });
-    let titles = [
-        "Time of a round trip",
-        "From the median to the 99th percentile; less is better",
-    ];
-    draw_rows(results, titles, &rows.collect::<Vec<_>>(), Scale::TIME)
-}
-
-fn draw_rows(
+/// Gives `None` if there is no row.
+pub fn draw(
     results: &Results,
     titles: [&str; 2],
-    rows: &[Row],
     scale: Scale,
+    rows: impl Iterator<Item = Row>,
 ) -> Result<Option<String>> {
+    let rows: Vec<Row> = rows.collect();
     if rows.is_empty() {
         return Ok(None);
     }
-    let (range, marks) = scale.range(
+    let axis = scale.axis(
         rows.iter()
             .flat_map(|row| [row.line.0, row.line.1].into_iter().chain(row.tick)),
     );
     let top = rows.len() as f64;
-    draw(results, titles, 20 * rows.len() as u32 + 44, |canvas| {
+    frame(results, titles, 20 * rows.len() as u32 + 44, |canvas| {
         let mut chart = ChartBuilder::on(canvas)
             .margin_left(300)
             .margin_right(90)
             .margin_top(4)
             .x_label_area_size(40)
-            .build_cartesian_2d(range.clone(), 0.0..top)?;
+            .build_cartesian_2d(axis, 0.0..top)?;
         chart
             .configure_mesh()
             .disable_y_mesh()
-            .x_labels(marks)
-            .x_label_formatter(&|&x| scale.label_at(x))
-            .max_light_lines(0)
             .bold_line_style(GRID)
             .label_style((FONT, 15))
             .draw()?;
-        let plot = chart.plotting_area();
-        if let Some(anchor) = scale.anchor.map(|anchor| scale.exponent(anchor)) {
+        let (plot, range) = (chart.plotting_area(), chart.x_range());
+        if let Some(anchor) = scale.anchor {
             plot.draw(&PathElement::new([(anchor, 0.0), (anchor, top)], GREY))?;
         }
         let text = TextStyle::from((FONT, 15)).pos(Pos::new(HPos::Right, VPos::Center));
         for (index, row) in rows.iter().enumerate() {
-            let y = top - index as f64 - 0.5;
-            let at = |value| (scale.exponent(value), y);
+            let at = |value| (value, top - index as f64 - 0.5);
             plot.draw(&PathElement::new(
-                [(range.start, y), (range.end, y)],
+                [at(range.start), at(range.end)],
                 GRID.mix(0.5),
             ))?;
             plot.draw(&PathElement::new(
@@ -131,17 +102,13 @@ fn draw_rows(
             ))?;
             plot.draw(&Circle::new(at(row.dot), 4, row.colour.filled()))?;
             if let Some(tick) = row.tick {
-                plot.draw(
-                    &(EmptyElement::at(at(tick))
-                        + PathElement::new([(0, -6), (0, 6)], BLACK.stroke_width(2))),
-                )?;
+                let mark = PathElement::new([(0, -6), (0, 6)], BLACK.stroke_width(2));
+                plot.draw(&(EmptyElement::at(at(tick)) + mark))?;
             }
             let label = Text::new(units::printable(&row.label), (-10, 0), text.clone());
-            plot.draw(&(EmptyElement::at((range.start, y)) + label))?;
-            plot.draw(
-                &(EmptyElement::at((range.end, y))
-                    + Text::new(row.figure.clone(), (70, 0), text.clone())),
-            )?;
+            plot.draw(&(EmptyElement::at(at(range.start)) + label))?;
+            let figure = Text::new(row.figure.clone(), (70, 0), text.clone());
+            plot.draw(&(EmptyElement::at(at(range.end)) + figure))?;
         }
         Ok(())
     })

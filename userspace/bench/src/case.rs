@@ -1,0 +1,94 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! One cell of the benchmark, and how it is measured.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use bsdpipe_rig::{Cpus, Layout, Load, Peer, Placement, Shape, limits, memory};
+
+use crate::figures::Figures;
+use crate::pipelines::Stage;
+use crate::results::{Cell, Role, Series, metric};
+use crate::runner::Trial;
+use crate::work::{Method, Work};
+
+#[derive(Debug)]
+pub struct Case {
+    pub work: Work,
+    pub size: Option<usize>,
+    pub placement: Option<Placement>,
+    pub floor: Option<f64>,
+    /// Empty for a limit.
+    pub peers: Vec<Peer>,
+    pub rounds: usize,
+    pub time: Duration,
+}
+
+impl Case {
+    pub fn trial(self, cpus: &Cpus, emulated: bool) -> Result<Trial> {
+        let (cell, layout, size) = (
+            self.empty_cell(),
+            self.layout(cpus)?,
+            self.size.unwrap_or(1),
+        );
+        let Self {
+            work,
+            peers,
+            rounds,
+            time,
+            ..
+        } = self;
+        let figures = move |sample| Figures::of_sample(sample, size, work.unit);
+        Ok(match work.method {
+            Method::Load(shape) => Trial::new(cell, rounds, move |index| {
+                Load { shape, size }
+                    .measure(peers[index], layout, time)
+                    .map(figures)
+            }),
+            Method::Memory => {
+                Trial::new(cell, rounds, move |index| {
+                    Ok(Figures::default()
+                        .with(metric::KERNEL_BYTES, memory::idle_bytes(peers[index])?))
+                })
+            }
+            Method::Memcpy => Trial::new(cell, rounds, move |_| {
+                limits::memcpy(size, layout, time).map(figures)
+            }),
+            Method::NullCall => Trial::new(cell, rounds, move |_| {
+                limits::null_call(layout, time).map(figures)
+            }),
+            Method::Pipeline(pipeline) => Trial::prepared(
+                cell,
+                rounds,
+                move || Stage::new(pipeline, layout, time, emulated),
+                move |stage, index| stage.measure(peers[index]),
+            ),
+        })
+    }
+
+    fn layout(&self, cpus: &Cpus) -> Result<Layout> {
+        let placement = self.placement.unwrap_or(Placement::One);
+        let layout = match self.work.method {
+            // It would be no crowd on a larger machine.
+            Method::Load(Shape::Crowd) => cpus.only_pinned().layout(placement),
+            _ => cpus.layout(placement),
+        };
+        layout.context("there is only one CPU")
+    }
+
+    fn empty_cell(&self) -> Cell {
+        let series = match &self.peers[..] {
+            [] => vec![Series::new(self.work.name, Role::Limit)],
+            peers => peers.iter().copied().map(Series::of).collect(),
+        };
+        let cell = Cell::new(self.work.name, self.work.unit, series);
+        Cell {
+            floor: self.floor,
+            ..cell
+                .sized(self.size)
+                .placed(self.placement)
+                .lasting(self.time)
+        }
+    }
+}

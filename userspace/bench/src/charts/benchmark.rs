@@ -1,0 +1,139 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! The benchmark's charts.
+
+use anyhow::Result;
+use bsdpipe_rig::Placement;
+
+use super::Scale;
+use super::lines::{self, Line};
+use super::rows::{self, Row};
+use crate::results::{Results, metric};
+use crate::{Files, units};
+
+pub fn all(results: &Results) -> Result<Files> {
+    let mut charts = vec![
+        ("speed.svg".to_owned(), speeds(results, false)?),
+        ("floors.svg".to_owned(), speeds(results, true)?),
+        ("round-trips.svg".to_owned(), round_trips(results)?),
+    ];
+    for placement in Placement::ALL {
+        charts.push((
+            format!("stream-{}.svg", placement.name()),
+            streams(results, placement)?,
+        ));
+    }
+    Ok(charts)
+}
+
+fn speeds(results: &Results, only_floors: bool) -> Result<Option<String>> {
+    let subjects = results
+        .subjects()
+        .filter(|(cell, _)| cell.floor.is_some() || !only_floors);
+    let rows = subjects.filter_map(|(cell, subject)| {
+        let label = match subject
+            .peer
+            .trim_start_matches("bsdpipe")
+            .trim_start_matches('-')
+        {
+            "" => cell.title(),
+            way => format!("{}, {way}", cell.title()),
+        };
+        Some(Row::speed(label, cell.ratio(subject, metric::RATE)?).ticked(cell.floor))
+    });
+    let titles = [
+        "Speed of bsdpipe over Linux's default pipe",
+        "Median and 95% interval; a black tick is a floor",
+    ];
+    rows::draw(results, titles, Scale::RATIO, rows)
+}
+
+fn round_trips(results: &Results) -> Result<Option<String>> {
+    let rows = results.series().filter_map(|(cell, series)| {
+        let (middle, tail) = (
+            series.median(metric::MEDIAN_NS)?,
+            series.median(metric::P99_NS)?,
+        );
+        let label = format!("{}: {}", cell.title(), series.peer);
+        Some(Row::new(label, middle, units::time, series.role).spanning((middle, tail)))
+    });
+    let titles = [
+        "Time of a round trip",
+        "From the median to the 99th percentile; less is better",
+    ];
+    rows::draw(results, titles, Scale::TIME, rows)
+}
+
+/// A line for each peer, and beside them one for `memcpy`.
+fn streams(results: &Results, placement: Placement) -> Result<Option<String>> {
+    let mut cells: Vec<_> = results.cells_in("stream", placement).collect();
+    if !cells.is_empty() {
+        cells.extend(results.cells_of("memcpy"));
+    }
+    let lines = Line::by_size(cells, |_, series| series.estimate(metric::RATE));
+    let title = format!(
+        "Throughput by write size, {}",
+        units::placement(placement.name())
+    );
+    lines::draw(
+        results,
+        [&title, "Median and 95% interval"],
+        [Scale::SIZE, Scale::RATE],
+        &lines,
+    )
+}
+
+#[cfg(test)]
+mod tests {
+    use std::fs;
+
+    use super::*;
+    use crate::results::tests::fixture;
+
+    fn chart(results: &Results, name: &str) -> Option<String> {
+        all(results)
+            .unwrap()
+            .into_iter()
+            .find(|chart| chart.0 == name)
+            .unwrap()
+            .1
+    }
+
+    #[test]
+    fn charts_name_their_data_and_the_emulation() {
+        for (name, expected) in [
+            ("speed.svg", "3.00x"),
+            ("floors.svg", "stream, 64 KiB, two CPUs"),
+            ("round-trips.svg", "19.0 µs"),
+            ("stream-two.svg", "vmsplice"),
+        ] {
+            let svg = chart(&fixture(), name).unwrap();
+            assert!(
+                svg.contains(expected) && svg.contains("Machine: emulated."),
+                "{name}"
+            );
+        }
+    }
+
+    #[test]
+    fn a_chart_with_no_data_is_removed() {
+        let folder = tempfile::tempdir().unwrap();
+        fs::write(folder.path().join("stream-one.svg"), "stale").unwrap();
+        crate::save_derived(&fixture(), folder.path()).unwrap();
+        assert!(folder.path().join("stream-two.svg").exists());
+        assert!(!folder.path().join("stream-one.svg").exists());
+    }
+
+    #[test]
+    fn any_text_and_any_number_can_be_drawn() {
+        let mut results = fixture();
+        let subject = &mut results.cells[0].series[0];
+        subject.peer = "<script>\0".to_owned();
+        subject
+            .metrics
+            .insert(metric::RATE.to_owned(), [[0.0; 3], [f64::MAX; 3]].concat());
+        for name in ["speed.svg", "stream-two.svg"] {
+            assert!(chart(&results, name).unwrap().contains("&lt;script&gt;?"));
+        }
+    }
+}

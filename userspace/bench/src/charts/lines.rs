@@ -1,0 +1,137 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Charts of one quantity against another.
+
+use anyhow::Result;
+use bsdpipe_rig::stats::Estimate;
+use itertools::Itertools;
+use plotters::prelude::*;
+use plotters::style::text_anchor::{HPos, Pos, VPos};
+
+use super::{FONT, GREY, GRID, LOSS, Scale, WIDTH, WIN, ends, frame};
+use crate::results::{Cell, Results, Series};
+use crate::units;
+
+/// The legend has a margin of its own, where it hides no data.
+const LEGEND: u32 = 190;
+
+/// Okabe and Ito's colours, which most colour-blind readers can tell apart.
+const COLOURS: [RGBColor; 8] = [
+    WIN,
+    BLACK,
+    RGBColor(230, 159, 0),
+    RGBColor(0, 158, 115),
+    LOSS,
+    RGBColor(204, 121, 167),
+    RGBColor(86, 180, 233),
+    GREY,
+];
+
+/// Points of one colour.
+pub struct Line {
+    label: String,
+    points: Vec<(f64, Estimate)>,
+    is_joined: bool,
+}
+
+impl Line {
+    /// A figure of each cell, against the cell's size.
+    pub fn of<'a>(
+        label: &str,
+        cells: impl IntoIterator<Item = &'a Cell>,
+        figure: impl Fn(&Cell) -> Option<Estimate>,
+    ) -> Self {
+        let points = cells
+            .into_iter()
+            .filter_map(|cell| Some((cell.size? as f64, figure(cell)?)));
+        Self {
+            label: label.to_owned(),
+            points: points.sorted_by(|a, b| a.0.total_cmp(&b.0)).collect(),
+            is_joined: true,
+        }
+    }
+
+    /// One such line for each peer.
+    pub fn by_size<'a>(
+        cells: impl IntoIterator<Item = &'a Cell>,
+        figure: impl Fn(&Cell, &Series) -> Option<Estimate>,
+    ) -> Vec<Self> {
+        let cells: Vec<&Cell> = cells.into_iter().collect();
+        let peers = cells
+            .iter()
+            .flat_map(|cell| &cell.series)
+            .map(|series| &series.peer)
+            .unique();
+        peers
+            .map(|peer| {
+                Self::of(peer, cells.iter().copied(), |cell| {
+                    figure(cell, cell.named(peer)?)
+                })
+            })
+            .collect()
+    }
+
+    /// Single values, which are not joined.
+    pub fn scattered(label: &str, points: impl Iterator<Item = (f64, f64)>) -> Self {
+        Self {
+            label: label.to_owned(),
+            points: points
+                .filter_map(|(x, y)| Some((x, Estimate::of([y])?)))
+                .collect(),
+            is_joined: false,
+        }
+    }
+}
+
+/// Gives `None` if there is no point to draw.
+pub fn draw(
+    results: &Results,
+    titles: [&str; 2],
+    [x, y]: [Scale; 2],
+    lines: &[Line],
+) -> Result<Option<String>> {
+    let points = || lines.iter().flat_map(|line| &line.points);
+    if points().next().is_none() {
+        return Ok(None);
+    }
+    let across = x.axis(points().map(|&(x, _)| x));
+    let up = y.axis(points().flat_map(|&(_, y)| <[f64; 2]>::from(ends(y))));
+    frame(results, titles, 440, |canvas| {
+        let mut chart = ChartBuilder::on(canvas)
+            .margin(10)
+            .margin_right(LEGEND)
+            .x_label_area_size(30)
+            .y_label_area_size(90)
+            .build_cartesian_2d(across, up)?;
+        chart
+            .configure_mesh()
+            .bold_line_style(GRID)
+            .label_style((FONT, 15))
+            .draw()?;
+        if let Some(anchor) = y.anchor {
+            let span = chart.x_range();
+            chart.draw_series([PathElement::new(
+                [(span.start, anchor), (span.end, anchor)],
+                GREY,
+            )])?;
+        }
+        let text = TextStyle::from((FONT, 16)).pos(Pos::new(HPos::Left, VPos::Center));
+        let drawn = lines.iter().filter(|line| !line.points.is_empty());
+        for ((line, &colour), index) in drawn.zip(COLOURS.iter().cycle()).zip(0..) {
+            let medians = || line.points.iter().map(|&(x, y)| (x, y.median));
+            if line.is_joined {
+                chart.draw_series(LineSeries::new(medians(), colour.stroke_width(2)))?;
+            }
+            chart.draw_series(medians().map(|point| Circle::new(point, 3, colour.filled())))?;
+            chart.draw_series(line.points.iter().map(|&(x, y)| {
+                let (low, high) = ends(y);
+                PathElement::new([(x, low), (x, high)], colour)
+            }))?;
+            let entry = EmptyElement::at(((WIDTH - LEGEND) as i32 + 24, 20 + 22 * index))
+                + Circle::new((0, 0), 5, colour.filled())
+                + Text::new(units::printable(&line.label), (12, 0), text.clone());
+            canvas.draw(&entry)?;
+        }
+        Ok(())
+    })
+}

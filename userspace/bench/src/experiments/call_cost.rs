@@ -1,0 +1,233 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Where does a system call's time go, and how much does that matter to real work? (1995)
+
+use std::fs::File;
+use std::rc::Rc;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use bsdpipe_rig::{Layout, Load, Peer, Sample, Shape, limits};
+use itertools::Itertools;
+use rustix::fs::{AtFlags, statat};
+
+use super::contender::Contender;
+use super::profile::Profiler;
+use super::{Experiment, Lab};
+use crate::Files;
+use crate::charts::{Scale, rows};
+use crate::figures::Figures;
+use crate::pipelines::{CAT, LOOP, TAR, TEXT};
+use crate::results::{Cell, Results, Role, Series, metric, unit};
+use crate::runner::Trial;
+use crate::table::{Page, Row};
+use crate::units::{fine_percent, number, percent, whole};
+
+pub const EXPERIMENT: Experiment = Experiment {
+    name: "call-cost",
+    about: "System calls by kernel function, and the pipe's share of real work (1995)",
+    privilege: Some("profiles the kernel"),
+    plan,
+    report,
+    files,
+};
+
+const COST: &str = "call";
+const PROFILE: &str = "profile";
+const CALLS: [Call; 4] = [
+    Call::Getpid,
+    Call::Stat,
+    Call::WriteAndRead(Peer::Pipe),
+    Call::WriteAndRead(Peer::BsdPair),
+];
+/// Functions with a smaller share are reported together.
+const WORTH_A_ROW: f64 = 0.015;
+const ROWS_IN_CHART: usize = 8;
+
+#[derive(Clone, Copy)]
+enum Call {
+    Getpid,
+    Stat,
+    WriteAndRead(Peer),
+}
+
+impl Call {
+    fn series(self) -> Series {
+        match self {
+            Self::Getpid => Series::new("getpid", Role::Shown),
+            Self::Stat => Series::new("stat", Role::Shown),
+            Self::WriteAndRead(peer) => Series::of(peer),
+        }
+    }
+
+    fn measure(self, layout: Layout, time: Duration) -> Result<Sample> {
+        match self {
+            Self::Getpid => limits::repeat(layout, time, || Ok(rustix::process::getpid())),
+            Self::Stat => {
+                let folder = tempfile::tempdir().context("cannot make a file; set TMPDIR")?;
+                File::create(folder.path().join("file"))?;
+                let opened = File::open(&folder)?;
+                limits::repeat(layout, time, move || {
+                    Ok(statat(&opened, c"file", AtFlags::empty())?.st_ino)
+                })
+            }
+            Self::WriteAndRead(peer) => {
+                let sample = Load {
+                    shape: Shape::Call,
+                    size: 1,
+                }
+                .measure(peer, layout, time)?;
+                Contender::plain(peer).check_path(1, sample.traffic)?;
+                Ok(sample)
+            }
+        }
+    }
+}
+
+fn plan(lab: &mut Lab) -> Result<()> {
+    let profiler = Rc::new(Profiler::new(lab.cpus.allowed(), &lab.machine)?);
+    let (layout, time) = (lab.alone()?, lab.time);
+    let cell = |work, time| Cell::new(work, unit::CALL, CALLS.map(Call::series)).lasting(time);
+
+    lab.add(Trial::new(cell(COST, time), lab.rounds(15), move |index| {
+        Ok(Figures::of_sample(
+            CALLS[index].measure(layout, time)?,
+            1,
+            unit::CALL,
+        ))
+    }));
+    let (of_calls, long) = (profiler.clone(), profiler.time_for(lab.either(3000, 200)));
+    lab.add(Trial::new(cell(PROFILE, long), 1, move |index| {
+        let profile = of_calls.watch(|| CALLS[index].measure(layout, long).map(drop))?;
+        Ok(profile.breakdown())
+    }));
+    // Counting instructions is so slow that a pipeline could do little more than start.
+    if lab.machine.counts_instructions() {
+        return Ok(());
+    }
+    for pipeline in lab.either(&[CAT, TAR, TEXT, LOOP][..], &[CAT]) {
+        let profiler = profiler.clone();
+        lab.pipeline(
+            pipeline,
+            &[],
+            &[Peer::BsdPair, Peer::Pipe],
+            lab.rounds(6),
+            move |stage, peer| Ok(profiler.watch(|| stage.measure(peer).map(drop))?.shares()),
+        )?;
+    }
+    Ok(())
+}
+
+/// Each function's name and share, the largest first.
+fn functions(profile: &Series) -> impl Iterator<Item = (&str, f64)> {
+    let shares = profile
+        .metrics
+        .keys()
+        .filter_map(|key| key.strip_prefix(metric::SHARE_IN).zip(profile.median(key)));
+    shares.sorted_by(|a, b| b.1.total_cmp(&a.1))
+}
+
+/// Each profile, with the cost of its call when nothing is watching.
+fn profiles(results: &Results) -> impl Iterator<Item = (&Series, f64)> {
+    results.series_of(PROFILE).filter_map(|(_, profile)| {
+        let cost = results
+            .cells_of(COST)
+            .find_map(|cell| cell.estimate(&profile.peer, metric::CPU_NS))?;
+        Some((profile, cost.median))
+    })
+}
+
+fn report(page: &mut Page, results: &Results) {
+    let costs = results.machine.cost_unit();
+    let rows = results.series_of(COST).map(|(cell, series)| {
+        let profiled = |name| {
+            results
+                .cells_of(PROFILE)
+                .find_map(|cell| cell.estimate(&series.peer, name))
+        };
+        let over_getpid = cell
+            .series
+            .first()
+            .and_then(|getpid| series.over(getpid, metric::CPU_NS));
+        Row::default()
+            .words("Call", &series.peer)
+            .spread(costs, series.estimate(metric::CPU_NS), whole)
+            .median("Over getpid", over_getpid, number)
+            .median(
+                "In the pipe",
+                profiled(metric::PIPE_SHARE).filter(|share| share.median > 0.0),
+                percent,
+            )
+            .median("Samples", profiled(metric::SAMPLES), whole)
+    });
+    page.table(
+        "System calls; a pipe's is a 1-byte write and its read",
+        rows,
+    );
+
+    for (profile, cost) in profiles(results) {
+        let (large, small): (Vec<_>, Vec<_>) =
+            functions(profile).partition(|&(_, share)| share >= WORTH_A_ROW);
+        let others = (
+            "(others)",
+            small.iter().fold(0.0, |sum, (_, share)| sum + share),
+        );
+        let rows = large.into_iter().chain([others]).map(|(name, share)| {
+            Row::default()
+                .words("Function", name)
+                .figure("Share", Some(fine_percent(share)))
+                .figure(costs, Some(whole(share * cost)))
+        });
+        page.table(&format!("{}, by kernel function", profile.peer), rows);
+    }
+
+    let pipelines = results.series().filter(|(cell, _)| cell.unit != unit::CALL);
+    let rows = pipelines.filter_map(|(cell, series)| {
+        let row = Row::default()
+            .words("Pipeline", &cell.work)
+            .words("Peer", &series.peer)
+            .spread(
+                "In the pipe",
+                Some(series.estimate(metric::PIPE_SHARE)?),
+                percent,
+            )
+            .median(
+                "In the kernel",
+                series.estimate(metric::KERNEL_SHARE),
+                percent,
+            )
+            .median("Samples a run", series.estimate(metric::SAMPLES), whole);
+        Some(row)
+    });
+    page.table(
+        "Shares of real pipelines' CPU time, with 95% intervals",
+        rows,
+    );
+}
+
+fn files(results: &Results) -> Result<Files> {
+    let rows = profiles(results).flat_map(|(profile, cost)| {
+        let large = functions(profile)
+            .filter(|&(_, share)| share >= WORTH_A_ROW)
+            .take(ROWS_IN_CHART);
+        large.map(move |(name, share)| {
+            rows::Row::new(
+                format!("{name}: {}", profile.peer),
+                share * cost,
+                whole,
+                profile.role,
+            )
+        })
+    });
+    let titles = [
+        &format!(
+            "{} of a call, in its dearest functions",
+            results.machine.cost_unit()
+        ),
+        "From a sampled profile",
+    ];
+    Ok(vec![(
+        "call-cost.svg".to_owned(),
+        rows::draw(results, titles, Scale::COUNT, rows)?,
+    )])
+}

@@ -1,0 +1,244 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Is a ring faster than a socket, why do runs vary, and could the copy be avoided? (2001)
+
+use std::iter;
+
+use anyhow::Result;
+use bsdpipe_rig::{Burst, Peer, Placement};
+use itertools::Itertools;
+
+use super::contender::Contender;
+use super::lab::PINNED;
+use super::statistics::correlation;
+use super::{Experiment, Lab, whole_pages};
+use crate::Files;
+use crate::charts::Scale;
+use crate::charts::lines::{self, Line};
+use crate::pipelines::{CAT, FFMPEG, TAR, TEXT};
+use crate::results::{Cell, Results, Series, metric};
+use crate::table::{Page, Row};
+use crate::units::{self, KIB, MIB, fine_percent, number, percent, whole};
+
+pub const EXPERIMENT: Experiment = Experiment {
+    name: "sockets",
+    about: "A ring against a socket pair, why runs vary, and what needs no copy (2001)",
+    privilege: Some("changes the module's parameters"),
+    plan,
+    report,
+    files,
+};
+
+const SMALL: &str = "burst";
+const LARGE: &str = "large-burst";
+const RUNS: usize = 10;
+
+const RING: Contender = Contender::RING;
+const DIRECT: Contender = Contender::DIRECT;
+const SOCKET: Contender = Contender::SOCKET;
+const PIPE: Contender = Contender::PIPE;
+
+fn plan(lab: &mut Lab) -> Result<()> {
+    let total = lab.either(10_000, 100) * KIB;
+    let large_sizes = lab.either(&[8 * KIB, 64 * KIB, MIB][..], &[64 * KIB]);
+    let burst = |size| Burst {
+        size,
+        count: total.div_ceil(size),
+    };
+    for placement in lab.placements(&Placement::ALL) {
+        lab.burst(
+            SMALL,
+            burst(KIB),
+            placement,
+            &[RING, PIPE, SOCKET],
+            lab.rounds(RUNS),
+        )?;
+        for &size in large_sizes.iter().filter(|_| PINNED.contains(&placement)) {
+            lab.burst(
+                LARGE,
+                burst(size),
+                placement,
+                &[RING, DIRECT, PIPE, SOCKET],
+                lab.rounds(7),
+            )?;
+        }
+    }
+    for pipeline in lab.either(&[CAT, TAR, TEXT, FFMPEG][..], &[CAT]) {
+        lab.pipeline(
+            pipeline,
+            &[whole_pages::TRACER],
+            &[Peer::BsdPair],
+            1,
+            |stage, _| whole_pages::measure(stage, pipeline.programs),
+        )?;
+    }
+    Ok(())
+}
+
+fn report(page: &mut Page, results: &Results) {
+    times(page, results);
+    causes(page, results);
+    runs(page, results);
+    large_writes(page, results);
+    pages(page, results);
+}
+
+fn switches(series: &Series) -> Vec<f64> {
+    let [voluntary, forced] =
+        [metric::VOLUNTARY_SWITCHES, metric::FORCED_SWITCHES].map(|name| series.values(name));
+    iter::zip(voluntary, forced)
+        .map(|(voluntary, forced)| voluntary + forced)
+        .collect()
+}
+
+fn range(values: &[f64], format: fn(f64) -> String) -> Option<String> {
+    let (least, most) = values.iter().copied().minmax().into_option()?;
+    Some([least, most].map(format).iter().dedup().join(" to "))
+}
+
+fn row(cell: &Cell, series: &Series) -> Row {
+    Row::default()
+        .words("CPUs", cell.placement.as_deref().unwrap_or_default())
+        .words("Peer", &series.peer)
+}
+
+fn times(page: &mut Page, results: &Results) {
+    let rows = results.series_of(SMALL).map(|(cell, series)| {
+        let speed = cell
+            .speed(RING.name, &series.peer)
+            .filter(|_| series.peer != RING.name);
+        row(cell, series)
+            .median("Median", series.estimate(metric::ELAPSED_NS), units::time)
+            .figure(
+                "All runs",
+                range(series.values(metric::ELAPSED_NS), units::time),
+            )
+            .ratio("Ring's speed over it", speed)
+    });
+    page.table("The time of a burst of 1 KiB writes", rows);
+}
+
+fn causes(page: &mut Page, results: &Results) {
+    let rows = results.series_of(SMALL).map(|(cell, series)| {
+        let with_time =
+            |values: &[f64]| correlation(values, series.values(metric::ELAPSED_NS)).map(number);
+        let together = series.values(metric::SAME_CPU_SHARE);
+        row(cell, series)
+            .figure("Switches", range(&switches(series), whole))
+            .figure("r", with_time(&switches(series)))
+            .figure("On one CPU", range(together, percent))
+            .figure("r", with_time(together))
+            .figure(
+                "Migrations",
+                range(series.values(metric::MIGRATIONS), whole),
+            )
+    });
+    page.table(
+        "What differed between runs; r is its correlation with their time",
+        rows,
+    );
+}
+
+fn runs(page: &mut Page, results: &Results) {
+    let unpinned = results.cells_in(SMALL, Placement::Unpinned);
+    let rows = unpinned.flat_map(|cell| &cell.series).flat_map(|series| {
+        let times = series.values(metric::ELAPSED_NS).iter().enumerate();
+        times
+            .sorted_by(|a, b| a.1.total_cmp(b.1))
+            .map(move |(run, &time)| {
+                let value = |name| series.values(name).get(run).copied();
+                Row::default()
+                    .words("Peer", &series.peer)
+                    .figure("Time", Some(units::time(time)))
+                    .figure(
+                        "Voluntary switches",
+                        value(metric::VOLUNTARY_SWITCHES).map(whole),
+                    )
+                    .figure("Forced", value(metric::FORCED_SWITCHES).map(whole))
+                    .figure("On one CPU", value(metric::SAME_CPU_SHARE).map(percent))
+                    .figure("Migrations", value(metric::MIGRATIONS).map(whole))
+            })
+    });
+    page.table("Each unpinned run, the fastest first", rows);
+}
+
+fn large_writes(page: &mut Page, results: &Results) {
+    let rows = results.cells_of(LARGE).map(|cell| {
+        Row::default()
+            .place(cell)
+            .median(
+                "Ring",
+                cell.estimate(RING.name, metric::ELAPSED_NS),
+                units::time,
+            )
+            .spread(
+                "Ring over socket",
+                cell.speed(RING.name, SOCKET.name),
+                number,
+            )
+            .spread("Ring over Linux", cell.speed(RING.name, PIPE.name), number)
+            .spread(
+                "Direct over ring",
+                cell.speed(DIRECT.name, RING.name),
+                number,
+            )
+    });
+    page.table(
+        "The same bytes in larger writes: ratios of speed, with 95% intervals",
+        rows,
+    );
+}
+
+fn pages(page: &mut Page, results: &Results) {
+    let rows = results.series().filter_map(|(cell, series)| {
+        let row = Row::default()
+            .words("Pipeline", &cell.work)
+            .figure(
+                "MB in its pipes",
+                Some(number(series.median(metric::PIPED_BYTES)? / 1e6)),
+            )
+            .median(
+                "At the writer",
+                series.estimate(metric::PAGES_WRITTEN_SHARE),
+                fine_percent,
+            )
+            .median(
+                "At the reader",
+                series.estimate(metric::PAGES_READ_SHARE),
+                fine_percent,
+            )
+            .median(
+                "At both",
+                series.estimate(metric::PAGES_BOTH_SHARE),
+                fine_percent,
+            );
+        Some(row)
+    });
+    page.table(
+        "The share of real pipelines' bytes that is in whole, aligned pages",
+        rows,
+    );
+}
+
+fn files(results: &Results) -> Result<Files> {
+    let dots = [RING, PIPE, SOCKET].map(|contender| {
+        let series = results
+            .cells_of(SMALL)
+            .filter_map(|cell| cell.named(contender.name));
+        let runs = series
+            .flat_map(|series| iter::zip(switches(series), series.values(metric::ELAPSED_NS)));
+        // The scale is logarithmic, and has no zero.
+        Line::scattered(
+            contender.name,
+            runs.map(|(switches, &time)| (switches.max(1.0), time)),
+        )
+    });
+    let titles = [
+        "Time of a burst of 1 KiB writes, by its context switches",
+        "A dot for each run, in every placement",
+    ];
+    Ok(vec![(
+        "sockets.svg".to_owned(),
+        lines::draw(results, titles, [Scale::COUNT, Scale::TIME], &dots)?,
+    )])
+}

@@ -1,0 +1,349 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What does a pipe pay for its timestamps, and from which size should writes go direct? (2001)
+
+use std::fs::File;
+use std::io::{Read, Write};
+use std::os::fd::OwnedFd;
+
+use anyhow::Result;
+use bsdpipe::parameters::Timestamps;
+use bsdpipe_rig::stats::Estimate;
+use bsdpipe_rig::{Peer, Placement};
+use itertools::Itertools;
+
+use super::contender::Contender;
+use super::lab::PINNED;
+use super::statistics::trimmed_mean;
+use super::{Experiment, Lab};
+use crate::Files;
+use crate::charts::Scale;
+use crate::charts::lines::{self, Line};
+use crate::figures::Figures;
+use crate::parameters::Tuning;
+use crate::results::{Cell, Results, metric, unit};
+use crate::table::{Page, Row};
+use crate::units::{self, KIB, MIB, number, percent, ratio, whole};
+
+pub const EXPERIMENT: Experiment = Experiment {
+    name: "timestamps",
+    about: "The cost of a pipe's times, and the size from which direct writes win (2001)",
+    privilege: Some("changes the module's parameters"),
+    plan,
+    report,
+    files,
+};
+
+const TABLE: &str = "stream";
+const SWEEP: &str = "threshold";
+const CALL: &str = "call";
+const STAMPS: &str = "stamps";
+
+const PAGE: usize = 4 * KIB;
+const TABLE_SIZES: [usize; 7] = [512, KIB, 2 * KIB, PAGE, 2 * PAGE, 64 * KIB, 128 * KIB];
+const SWEEP_SIZES: [usize; 8] = [
+    PAGE,
+    2 * PAGE,
+    16 * KIB,
+    32 * KIB,
+    64 * KIB,
+    128 * KIB,
+    256 * KIB,
+    MIB,
+];
+const RUNS_IN_A_SERIES: usize = 5;
+
+const PRECISE: Contender = with_clock("precise", Timestamps::Precise);
+const TICK: Contender = with_clock("tick", Timestamps::Tick);
+const OFF: Contender = with_clock("off", Timestamps::Off);
+const ONE_PAGE: Contender = Contender::tuned("tick-1-page", Tuning::direct_from(PAGE));
+const COLUMNS: [Contender; 6] = [
+    Contender::DEFAULT,
+    Contender::PIPE,
+    PRECISE,
+    TICK,
+    OFF,
+    ONE_PAGE,
+];
+const PATHS: [Contender; 3] = [Contender::DEFAULT, Contender::RING, Contender::DIRECT];
+const CALLERS: [Contender; 5] = [
+    PRECISE,
+    TICK,
+    OFF,
+    Contender::PIPE,
+    Contender::plain(Peer::NullZero),
+];
+
+const fn with_clock(name: &'static str, timestamps: Timestamps) -> Contender {
+    Contender::tuned(
+        name,
+        Tuning {
+            timestamps,
+            ..Tuning::direct_from(2 * PAGE)
+        },
+    )
+}
+
+fn plan(lab: &mut Lab) -> Result<()> {
+    let clocks = &[PRECISE, TICK, OFF];
+    lab.contest(
+        Contender::cell(STAMPS, unit::CALL, clocks),
+        clocks,
+        1,
+        |_| {
+            Ok((
+                Figures::default().with(metric::STAMPED_SHARE, stamped_share()?),
+                None,
+            ))
+        },
+    )?;
+    lab.call(CALL, 1, &CALLERS, lab.rounds(15))?;
+    for placement in lab.placements(&PINNED) {
+        for &size in lab.either(&TABLE_SIZES[..], &[PAGE, 2 * PAGE]) {
+            lab.stream(
+                TABLE,
+                size,
+                placement,
+                &COLUMNS,
+                lab.rounds(2 * RUNS_IN_A_SERIES),
+            )?;
+        }
+        for &size in lab.either(&SWEEP_SIZES[..], &[64 * KIB]) {
+            lab.stream(SWEEP, size, placement, &PATHS, lab.rounds(9))?;
+        }
+    }
+    Ok(())
+}
+
+/// The share of writes that give a pipe a new time, which shows what kind of clock is in force.
+fn stamped_share() -> Result<f64> {
+    const WRITES: u32 = 1000;
+    let (mut reader, writer) = bsdpipe::pipe()?;
+    let mut writer = File::from(OwnedFd::from(writer));
+    let mut times = vec![writer.metadata()?.modified()?];
+    for _ in 0..WRITES {
+        writer.write_all(&[0])?;
+        reader.read_exact(&mut [0])?;
+        times.push(writer.metadata()?.modified()?);
+    }
+    times.dedup();
+    Ok((times.len() - 1) as f64 / f64::from(WRITES))
+}
+
+fn report(page: &mut Page, results: &Results) {
+    match results.machine.counts_instructions() {
+        true => table(
+            page,
+            results,
+            "Instructions for each write, of both sides",
+            |cell, peer| Some(whole(cost_of_write(cell, peer)?.median)),
+        ),
+        false => table(
+            page,
+            results,
+            "MB/s in two series, each the middle three of five runs",
+            |cell, peer| {
+                let series = cell
+                    .named(peer)?
+                    .values(metric::RATE)
+                    .chunks(RUNS_IN_A_SERIES);
+                Some(
+                    series
+                        .map(|runs| whole(trimmed_mean(runs) / 1e6))
+                        .join(", "),
+                )
+            },
+        ),
+    }
+    ratios(page, results);
+    calls(page, results);
+    sweep(page, results);
+}
+
+fn cost_of_write(cell: &Cell, peer: &str) -> Option<Estimate> {
+    Some(
+        cell.estimate(peer, metric::CPU_NS)?
+            .times(cell.size? as f64),
+    )
+}
+
+fn table(
+    page: &mut Page,
+    results: &Results,
+    title: &str,
+    figure: fn(&Cell, &str) -> Option<String>,
+) {
+    let rows = results.cells_of(TABLE).map(|cell| {
+        Row::default()
+            .place(cell)
+            .figure("Precise", figure(cell, PRECISE.name))
+            .figure("Tick", figure(cell, TICK.name))
+            .figure("Off", figure(cell, OFF.name))
+            .figure("Tick, 1 page", figure(cell, ONE_PAGE.name))
+            .figure("Default", figure(cell, Contender::DEFAULT.name))
+            .figure("Linux", figure(cell, Contender::PIPE.name))
+    });
+    page.table(title, rows);
+}
+
+fn ratios(page: &mut Page, results: &Results) {
+    let rows = results.cells_of(TABLE).map(|cell| {
+        let speed = |of: Contender, over: Contender| cell.speed(of.name, over.name);
+        Row::default()
+            .place(cell)
+            .spread("Tick over precise", speed(TICK, PRECISE), number)
+            .spread("Off over tick", speed(OFF, TICK), number)
+            .spread("2 pages over 1", speed(TICK, ONE_PAGE), number)
+            .spread(
+                "Default over Linux",
+                speed(Contender::DEFAULT, Contender::PIPE),
+                number,
+            )
+    });
+    page.table("The same runs as ratios of speed, with 95% intervals", rows);
+}
+
+fn calls(page: &mut Page, results: &Results) {
+    let rows = results.series_of(CALL).map(|(cell, series)| {
+        let is_stamping = [PRECISE.name, TICK.name].contains(&series.peer.as_str());
+        let extra = cell
+            .extra_cost(&series.peer, OFF.name)
+            .filter(|_| is_stamping);
+        let stamped = results
+            .cells_of(STAMPS)
+            .find_map(|cell| cell.estimate(&series.peer, metric::STAMPED_SHARE));
+        Row::default()
+            .words("Peer", &series.peer)
+            .spread(
+                results.machine.cost_unit(),
+                series.estimate(metric::CPU_NS),
+                whole,
+            )
+            .spread("Above off", extra, whole)
+            .median("Writes that set a new time", stamped, units::fine_percent)
+    });
+    page.table("A 1-byte write and read in one process", rows);
+}
+
+fn over_ring(cell: &Cell, contender: Contender) -> Option<Estimate> {
+    cell.speed(contender.name, Contender::RING.name)
+}
+
+fn sweep(page: &mut Page, results: &Results) {
+    let rows = results.cells_of(SWEEP).map(|cell| {
+        let rate = |rate| units::rate(rate, unit::BYTE);
+        Row::default()
+            .place(cell)
+            .median(
+                "Ring",
+                cell.estimate(Contender::RING.name, metric::RATE),
+                rate,
+            )
+            .spread(
+                "Direct over ring",
+                over_ring(cell, Contender::DIRECT),
+                number,
+            )
+            .spread(
+                "Default over ring",
+                over_ring(cell, Contender::DEFAULT),
+                number,
+            )
+            .median(
+                "Default went direct",
+                cell.estimate(Contender::DEFAULT.name, metric::DIRECT_SHARE),
+                percent,
+            )
+    });
+    page.table(
+        "The threshold: speed with every write direct, and with none",
+        rows,
+    );
+    page.lines(
+        PINNED
+            .into_iter()
+            .filter_map(|placement| verdict(results, placement)),
+    );
+}
+
+fn verdict(results: &Results, placement: Placement) -> Option<String> {
+    let cells = results.cells_in(SWEEP, placement);
+    let speeds = cells
+        .filter_map(|cell| cell.size.zip(over_ring(cell, Contender::DIRECT)))
+        .collect_vec();
+    let verdict = match first_win(&speeds) {
+        Some((size, speed)) => format!(
+            "wins from {}, by {}",
+            units::size(size),
+            ratio(speed.median)
+        ),
+        None if speeds.is_empty() => return None,
+        None => "has no lasting win".to_owned(),
+    };
+    Some(format!(
+        "On {}, direct {verdict}.",
+        units::placement(placement.name())
+    ))
+}
+
+/// The first of the rising sizes with a win beyond any known noise, after which no median loses.
+fn first_win(speeds: &[(u64, Estimate)]) -> Option<(u64, Estimate)> {
+    let lasting = speeds.rsplit(|(_, speed)| speed.median <= 1.0).next()?;
+    lasting
+        .iter()
+        .copied()
+        .find(|(_, speed)| speed.interval.is_none() || speed.is_above(1.0))
+}
+
+fn files(results: &Results) -> Result<Files> {
+    let (mut files, mut speeds) = (Vec::new(), Vec::new());
+    for placement in PINNED {
+        let cpus = units::placement(placement.name());
+        let rates = Line::by_size(results.cells_in(TABLE, placement), |_, series| {
+            series.estimate(metric::RATE)
+        });
+        let titles = [
+            &format!("Throughput by write size, {cpus}"),
+            "Median and 95% interval",
+        ];
+        let chart = lines::draw(results, titles, [Scale::SIZE, Scale::RATE], &rates)?;
+        files.push((format!("timestamps-{}.svg", placement.name()), chart));
+        for contender in [Contender::DIRECT, Contender::DEFAULT] {
+            let label = format!("{}, {cpus}", contender.name);
+            speeds.push(Line::of(
+                &label,
+                results.cells_in(SWEEP, placement),
+                |cell| over_ring(cell, contender),
+            ));
+        }
+    }
+    let titles = [
+        "Speed over the ring alone, by write size",
+        "Median and 95% interval",
+    ];
+    files.push((
+        "threshold.svg".to_owned(),
+        lines::draw(results, titles, [Scale::SIZE, Scale::RATIO], &speeds)?,
+    ));
+    Ok(files)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_win_must_be_beyond_noise_and_last() {
+        let first = |medians: &[f64]| {
+            let speed = |&median: &f64| Estimate {
+                median,
+                interval: Some((median - 0.1, median + 0.1)),
+            };
+            first_win(&(0..).zip(medians.iter().map(speed)).collect_vec()).map(|(size, _)| size)
+        };
+        assert_eq!(first(&[0.5, 1.05, 1.5, 1.05]), Some(2));
+        assert_eq!(first(&[1.5, 0.9, 1.5]), Some(2));
+        assert_eq!(first(&[1.5, 0.9]), None);
+        assert_eq!(first(&[]), None);
+    }
+}

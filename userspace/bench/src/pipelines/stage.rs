@@ -1,0 +1,205 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Runs a real pipeline in a shell, with or without the launcher.
+
+use std::fs::{self, File};
+use std::mem::MaybeUninit;
+use std::os::unix::process::{CommandExt, ExitStatusExt};
+use std::path::Path;
+use std::process::{Command, ExitStatus, Stdio};
+use std::time::{Duration, Instant};
+use std::{env, io};
+
+use anyhow::{Context, Result, bail, ensure};
+use bsdpipe::Counters;
+use bsdpipe_rig::{Layout, Peer};
+use rustix::process::{Pid, Signal, kill_process};
+use rustix::thread::sched_setaffinity;
+use tempfile::TempDir;
+
+use super::Pipeline;
+use crate::figures::Figures;
+use crate::results::metric;
+
+/// The `--time` at which an emulated pipeline handles [`Pipeline::usual_count`] pieces.
+const USUAL_TIME: Duration = Duration::from_millis(50);
+/// How many times more a machine that is not emulated handles.
+const HARDWARE_FACTOR: f64 = 8.0;
+/// Keeps a long `--time` from filling the temporary folder.
+const MAX_COUNT: usize = 4096;
+
+/// `witness` runs a stage, and then saves the fdinfo of the pipe that the stage read. The shell
+/// stops itself once it has started, so that its start can be timed apart from its work.
+const PRELUDE: &str = r#"set -e -o pipefail
+witness() { "$@"; mapfile -u 3 lines 3</proc/self/fdinfo/0; printf %s "${lines[@]}" >fdinfo; }
+kill -STOP $$
+"#;
+
+/// A pipeline with its input made, ready to be timed.
+pub struct Stage {
+    pipeline: &'static Pipeline,
+    layout: Layout,
+    count: usize,
+    folder: TempDir,
+    jobserver_option: &'static str,
+    expected_output: Vec<u8>,
+}
+
+/// Of one run.
+struct Times {
+    /// Until the shell is ready, which with the launcher takes one more `exec`.
+    start: Duration,
+    /// From then on.
+    elapsed: Duration,
+    cpu: Duration,
+}
+
+impl Stage {
+    /// The input grows with `time`. An untimed run warms the caches and gives the right output.
+    pub fn new(
+        pipeline: &'static Pipeline,
+        layout: Layout,
+        time: Duration,
+        emulated: bool,
+    ) -> Result<Self> {
+        let scale =
+            time.div_duration_f64(USUAL_TIME) * if emulated { 1.0 } else { HARDWARE_FACTOR };
+        let count = ((pipeline.usual_count as f64 * scale) as usize).clamp(2, MAX_COUNT);
+        let cure = "cannot write the input; set TMPDIR to a folder with more room";
+        let folder = TempDir::with_prefix("bsdpipe-bench-").context(cure)?;
+        (pipeline.write_input)(folder.path(), count).context(cure)?;
+        let jobserver_option =
+            match pipeline.programs.contains(&"make") && make_has_jobserver_styles()? {
+                true => "--jobserver-style=pipe",
+                false => "",
+            };
+        let mut stage = Self {
+            pipeline,
+            layout,
+            count,
+            folder,
+            jobserver_option,
+            expected_output: Vec::new(),
+        };
+        stage.execute(Peer::Pipe, "")?;
+        stage.expected_output = stage.read("output")?;
+        Ok(stage)
+    }
+
+    /// Times one run, and checks its output and the kind of pipe that it used.
+    pub fn measure(&self, peer: Peer) -> Result<Figures> {
+        self.measure_with(peer, "")
+    }
+
+    /// The same, after the shell has read `definitions`.
+    pub fn measure_with(&self, peer: Peer, definitions: &str) -> Result<Figures> {
+        let Times {
+            start,
+            elapsed,
+            cpu,
+        } = self.execute(peer, definitions)?;
+        ensure!(
+            self.read("output")? == self.expected_output,
+            "the output is not that of the first run"
+        );
+
+        let units = (self.count * self.pipeline.units_per_piece) as f64;
+        let figures = Figures::default()
+            .with(metric::RATE, units / elapsed.as_secs_f64())
+            .with(metric::CPU_NS, cpu.as_nanos() as f64 / units)
+            .with(metric::START_NS, start.as_nanos() as f64);
+        match (peer.is_bsdpipe(), self.last_pipe()?) {
+            (false, None) => Ok(figures),
+            (false, Some(_)) => {
+                bail!("the shell got a bsdpipe; start the benchmark outside `bsdpipe run`")
+            }
+            (true, Some(counters)) if counters.delivered_bytes() > 0 => {
+                let share = counters.direct_bytes as f64 / counters.delivered_bytes() as f64;
+                Ok(figures.with(metric::DIRECT_SHARE, share))
+            }
+            (true, _) => bail!("the data did not go through bsdpipe; is bash linked statically?"),
+        }
+    }
+
+    /// The counters of the pipe into the last stage of the latest run, if that was a bsdpipe.
+    pub fn last_pipe(&self) -> Result<Option<Counters>> {
+        Ok(Counters::parse(&String::from_utf8_lossy(
+            &self.read("fdinfo")?,
+        )))
+    }
+
+    /// Where the shell runs.
+    pub fn folder(&self) -> &Path {
+        self.folder.path()
+    }
+
+    fn execute(&self, peer: Peer, definitions: &str) -> Result<Times> {
+        let mut command = Command::new("bash");
+        if peer.is_bsdpipe() {
+            command = Command::new(env::current_exe()?);
+            command.args(["run", "--", "bash"]);
+        }
+        let script = format!("{PRELUDE}{definitions}\n{}", self.pipeline.script);
+        command
+            .args(["-c", &script, "bash", &self.count.to_string()])
+            .current_dir(&self.folder)
+            .env("LC_ALL", "C")
+            .env("JOBSERVER", self.jobserver_option)
+            .env_remove("MAKEFLAGS")
+            .env_remove("MAKELEVEL")
+            .stdin(Stdio::null())
+            .stdout(File::create(self.folder.path().join("output"))?);
+        let cpus = self.layout.all;
+        // SAFETY: The closure makes one system call, and neither allocates nor takes a lock.
+        unsafe { command.pre_exec(move || Ok(sched_setaffinity(None, &cpus)?)) };
+
+        let launched = Instant::now();
+        let shell = Pid::from_child(&command.spawn().context("cannot start the pipeline")?);
+        let (status, cpu_at_start) = wait(shell, libc::WUNTRACED)?;
+        ensure!(
+            status.stopped_signal().is_some(),
+            "the shell did not start ({status})"
+        );
+        let began = Instant::now();
+        kill_process(shell, Signal::CONT)?;
+        let (status, cpu_at_end) = wait(shell, 0)?;
+        ensure!(status.success(), "the pipeline failed ({status})");
+        Ok(Times {
+            start: began - launched,
+            elapsed: began.elapsed(),
+            cpu: cpu_at_end.saturating_sub(cpu_at_start),
+        })
+    }
+
+    fn read(&self, name: &str) -> Result<Vec<u8>> {
+        fs::read(self.folder.path().join(name))
+            .with_context(|| format!("cannot read the pipeline's {name}"))
+    }
+}
+
+/// From version 4.4 the jobserver is a named FIFO unless a pipe is asked for.
+fn make_has_jobserver_styles() -> Result<bool> {
+    let help = Command::new("make")
+        .arg("--help")
+        .output()
+        .context("cannot run make")?;
+    Ok(String::from_utf8_lossy(&help.stdout).contains("--jobserver-style"))
+}
+
+/// Waits for a child, and gives the CPU time so far of it and the children that it has waited for.
+///
+/// The split between user and system time is sampled, but the kernel scales the two so that their
+/// sum is the scheduler's exact count.
+fn wait(child: Pid, options: libc::c_int) -> Result<(ExitStatus, Duration)> {
+    let (mut status, mut usage) = (0, MaybeUninit::<libc::rusage>::zeroed());
+    let pid = child.as_raw_nonzero().get();
+    // SAFETY: `status` and `usage` have room for what the call writes.
+    let found = unsafe { libc::wait4(pid, &mut status, options, usage.as_mut_ptr()) };
+    ensure!(found == pid, io::Error::last_os_error());
+    // SAFETY: The struct holds only integers, and was zeroed.
+    let usage = unsafe { usage.assume_init() };
+    let duration =
+        |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
+    let cpu = duration(usage.ru_utime) + duration(usage.ru_stime);
+    Ok((ExitStatus::from_raw(status), cpu))
+}
