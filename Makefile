@@ -16,7 +16,8 @@ running = /lib/modules/$$(uname -r)/build
 PREFIX ?= /usr/local
 MODULES ?= /lib/modules
 export DESTDIR PREFIX MODULES KDIR
-userspace_sources := include/uapi/bsdpipe.h vm/check-kernel $(shell find userspace -name target -prune -o -type f -print)
+userspace_sources := include/uapi/bsdpipe.h vm/check-kernel \
+	$(shell find userspace -name target -prune -o -type f -print)
 
 .PHONY: module run test test-debug soak vm bench experiments doc rust-analyzer lint format clean help
 .PHONY: userspace install uninstall deb test-install

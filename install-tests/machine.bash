@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash disable=SC2154
-# The machine that the packages are tested on: a Debian root with a kernel, and no checkout. It stays until the next run.
+# The machine that the packages are tested on: a Debian root with a kernel, and no checkout.
+# It stays until the next run, for a look at what went wrong.
 
 # shellcheck source=vm/sandbox.sh
 source "$checkout/vm/sandbox.sh"
@@ -47,7 +48,7 @@ is_as_it_was() { inventory | diff "$scratch/inventory" -; }
 
 has_no_trace() {
 	equal "$(find "$root" -mindepth 1 -iname '*bsdpipe*')" ''
-	exits_with 1 grep -rl bsdpipe "$root/etc" "$root/usr/lib/modules/$release"/modules.* "$root/var/lib/dpkg/"{status,triggers}
+	exits_with 1 grep -rl bsdpipe "$root"/{etc,"usr/lib/modules/$release"/modules.*,var/lib/dpkg/{status,triggers}}
 }
 
 # boot NAME: boots the machine, which runs install-tests/guest NAME.
@@ -57,12 +58,12 @@ boot() {
 	with_tools install-tests/boot "$release" || echo "test $suite: the machine boots as $1 and ends its tests ... FAILED"
 }
 
-# configured_as_in_the_manual COMMAND...: runs it with each line in effect that docs/install.md writes into /etc.
+# configured_as_in_the_manual COMMAND...: runs it with the group and the files in /etc that docs/install.md makes.
 configured_as_in_the_manual() {
-	local commands
-	commands=$(grep -E '^(echo .* \| sudo tee /etc/(modprobe|modules-load|udev)|sudo groupadd)' "$checkout/docs/install.md")
-	on_machine sh -ec "${commands//sudo /}" >/dev/null
+	cp -a "$root/etc" "$scratch/etc"
+	on_machine sh -ec "$(grep -E '^(echo .* sudo tee /etc/|sudo groupadd)' "$checkout/docs/install.md" |
+		sed 's/sudo //')" >/dev/null
 	"$@"
-	on_machine groupdel bsdpipe
-	rm "$root"/etc/{g{roup,shadow}-,{modprobe.d,modules-load.d,udev/rules.d}/*bsdpipe*}
+	rm -r "${root:?}/etc"
+	mv "$scratch/etc" "$root"
 }
