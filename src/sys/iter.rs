@@ -70,11 +70,13 @@ impl<const IS_SOURCE: bool> Iter<'_, IS_SOURCE> {
         let (mut raw, mut one) = (bindings::iov_iter::default(), bindings::iovec::default());
         let mut allocated = &raw mut one;
         let vectors = ptr::with_exposed_provenance(address as usize);
+        #[expect(clippy::as_underscore, reason = "its width differs between series")]
+        let count = count as _;
         // SAFETY: `allocated` points to room for one vector, and `raw` is valid for writes. The
-        // user's pointer and count are checked by the call, whose type for the count varies.
+        // user's pointer and count are checked by the call.
         from_ssize(unsafe {
             let direction = IS_SOURCE.into();
-            bindings::import_iovec(direction, vectors, count as _, 1, &mut allocated, &mut raw)
+            bindings::import_iovec(direction, vectors, count, 1, &mut allocated, &mut raw)
         })?;
         // SAFETY: `import_iovec` has left null there, or an allocation that is ours to free.
         let _free = ScopeGuard::new(|| unsafe { bindings::kfree(allocated.cast()) });
