@@ -68,7 +68,8 @@ impl Contender {
         if mindirect == 0 || write_size < mindirect {
             ensure!(
                 traffic.direct_bytes == 0,
-                "{percent} of the bytes went direct, and none should have; leave the module's parameters at their defaults"
+                "{percent} of the bytes went direct, and none should have; \
+                 leave the module's parameters at their defaults"
             );
         } else if direct == Direct::Always {
             ensure!(
