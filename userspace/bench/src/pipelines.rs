@@ -117,7 +117,7 @@ pub const BUILD: Pipeline = Pipeline {
     programs: &["make", "cc", "cksum"],
     script: "make -B -s -j 4 $JOBSERVER; ./main | witness cksum",
     write_input: input::c_program,
-    usual_count: 8,
+    usual_count: 7,
     units_per_piece: 1,
 };
 

@@ -26,10 +26,10 @@ pub fn render(results: &Results, style: Style) -> String {
     ]);
     let conclusions = match Experiment::of(results) {
         Some(experiment) => {
-            page.lines([format!(
-                "Experiment {}: {}.",
-                experiment.name, experiment.about
-            )]);
+            page.lines([
+                format!("Experiment {}: {}.", experiment.name, experiment.about),
+                "A range in brackets is the 95% interval of the median before it.".to_owned(),
+            ]);
             (experiment.report)(&mut page, results);
             Vec::new()
         }

@@ -17,7 +17,7 @@ use super::{Experiment, Lab};
 use crate::Files;
 use crate::charts::{Scale, rows};
 use crate::figures::Figures;
-use crate::pipelines::{CAT, LOOP, TAR, TEXT};
+use crate::pipelines::{CAT, LOOP, TAR};
 use crate::results::{Cell, Results, Role, Series, metric, unit};
 use crate::runner::Trial;
 use crate::table::{Page, Row};
@@ -105,7 +105,7 @@ fn plan(lab: &mut Lab) -> Result<()> {
     if lab.machine.counts_instructions() {
         return Ok(());
     }
-    for pipeline in lab.either(&[CAT, TAR, TEXT, LOOP][..], &[CAT]) {
+    for pipeline in lab.either(&[CAT, TAR, LOOP][..], &[CAT]) {
         let profiler = profiler.clone();
         lab.pipeline(
             pipeline,
@@ -199,10 +199,7 @@ fn report(page: &mut Page, results: &Results) {
             .median("Samples a run", series.estimate(metric::SAMPLES), whole);
         Some(row)
     });
-    page.table(
-        "Shares of real pipelines' CPU time, with 95% intervals",
-        rows,
-    );
+    page.table("Shares of real pipelines' CPU time", rows);
 }
 
 fn files(results: &Results) -> Result<Files> {

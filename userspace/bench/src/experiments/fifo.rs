@@ -41,7 +41,7 @@ const BUILDERS: [Peer; 2] = [Peer::BsdPair, Peer::Pipe];
 
 fn plan(lab: &mut Lab) -> Result<()> {
     // Student's t needs three.
-    let (runs, sizes) = lab.either((20, &SIZES[..]), (3, &[512]));
+    let (runs, sizes) = lab.either((15, &SIZES[..]), (3, &[512]));
     for (placement, &size) in iproduct!(lab.placements(&PINNED), sizes) {
         lab.burst(
             CHUNKS,
@@ -51,7 +51,7 @@ fn plan(lab: &mut Lab) -> Result<()> {
             runs,
         )?;
     }
-    lab.pipeline(&BUILD, &[], &BUILDERS, lab.rounds(6), Stage::measure)
+    lab.pipeline(&BUILD, &[], &BUILDERS, lab.rounds(5), Stage::measure)
 }
 
 /// The time of each run: of the whole burst, or of each file of the build.

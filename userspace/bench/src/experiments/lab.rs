@@ -35,7 +35,7 @@ impl Lab {
         let milliseconds = match (is_quick, machine.counts_instructions()) {
             (true, _) => 1,
             (_, true) => 8,
-            _ => 40,
+            _ => 30,
         };
         Self {
             cpus,

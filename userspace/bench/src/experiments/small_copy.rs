@@ -83,10 +83,7 @@ fn report(page: &mut Page, results: &Results) {
                     number,
                 )
         });
-        page.table(
-            &format!("{costs} of {what}, less the empty loop's, with 95% intervals"),
-            rows,
-        );
+        page.table(&format!("{costs} of {what}, less the empty loop's"), rows);
     }
     let rows = results.cells_of(CALL).map(|cell| {
         let ours = cell.named(Contender::BSDPIPE.name);

@@ -39,16 +39,19 @@ const SOCKET: Contender = Contender::SOCKET;
 const PIPE: Contender = Contender::PIPE;
 
 fn plan(lab: &mut Lab) -> Result<()> {
-    let total = lab.either(10_000, 100) * KIB;
+    let small = Burst {
+        size: KIB,
+        count: lab.either(10_000, 100),
+    };
     let large_sizes = lab.either(&[8 * KIB, 64 * KIB, MIB][..], &[64 * KIB]);
-    let burst = |size| Burst {
+    let large = |size| Burst {
         size,
-        count: total.div_ceil(size),
+        count: 4 * MIB / size,
     };
     for placement in lab.placements(&Placement::ALL) {
         lab.burst(
             SMALL,
-            burst(KIB),
+            small,
             placement,
             &[RING, PIPE, SOCKET],
             lab.rounds(RUNS),
@@ -56,7 +59,7 @@ fn plan(lab: &mut Lab) -> Result<()> {
         for &size in large_sizes.iter().filter(|_| PINNED.contains(&placement)) {
             lab.burst(
                 LARGE,
-                burst(size),
+                large(size),
                 placement,
                 &[RING, DIRECT, PIPE, SOCKET],
                 lab.rounds(7),
@@ -183,10 +186,7 @@ fn large_writes(page: &mut Page, results: &Results) {
                 number,
             )
     });
-    page.table(
-        "The same bytes in larger writes: ratios of speed, with 95% intervals",
-        rows,
-    );
+    page.table("4 MiB in larger writes, and ratios of speed", rows);
 }
 
 fn pages(page: &mut Page, results: &Results) {

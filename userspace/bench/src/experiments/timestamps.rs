@@ -200,7 +200,7 @@ fn ratios(page: &mut Page, results: &Results) {
                 number,
             )
     });
-    page.table("The same runs as ratios of speed, with 95% intervals", rows);
+    page.table("The same runs as ratios of speed", rows);
 }
 
 fn calls(page: &mut Page, results: &Results) {
