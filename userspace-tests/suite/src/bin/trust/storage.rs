@@ -3,11 +3,13 @@
 //! Faults of the ring: half-made copies, stale contents, lost capacity, its indices, and resizing.
 
 use std::{
+    mem,
     os::unix::fs::FileExt,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering},
     },
+    time::Duration,
 };
 
 use suite::{memory::stream_file, prelude::*};
@@ -17,14 +19,18 @@ pub fn add(suite: &mut Suite) {
         a_faulting_write_on_either_side_of_the_wrap,
         a_faulting_read_on_either_side_of_the_wrap,
         a_faulting_read_of_a_loan,
+        two_fruitless_copies_recall_a_loan,
         a_new_ring_shows_no_old_bytes,
         old_packets_do_not_divide_new_bytes,
         a_lent_file_is_never_written,
         the_indices_are_never_seen_torn,
-        the_indices_pass_32_bits,
         a_resize_in_the_middle_of_a_loan,
     );
     cases!(suite.on_each_route: whatever_fits_never_blocks, resizes_under_a_stream);
+    // A slow emulator takes minutes over 4 GiB.
+    let usual = mem::replace(&mut suite.time_limit, Duration::from_secs(300));
+    cases!(suite.once: the_indices_pass_32_bits);
+    suite.time_limit = usual;
 }
 
 const RING: usize = 4 * PAGE;
@@ -93,7 +99,8 @@ fn a_faulting_read_of_a_loan() {
     system::run_on(0);
     let sender = writer.start_put(3 * MIB);
     system::run_on(1);
-    for usable in [0, 1, PAGE + 1, LENDABLE - 1, LARGE + 1, MIB] {
+    // Two in a row that get nothing would recall the loan.
+    for usable in [0, PAGE + 1, 1, LENDABLE - 1, LARGE + 1, MIB] {
         reader.wait_for_loan();
         let count = count_before_fault(buffer.read_from(&reader, MIB - usable..2 * MIB), usable);
         reader.accept(&buffer.load(MIB - usable..MIB - usable + count));
@@ -101,6 +108,22 @@ fn a_faulting_read_of_a_loan() {
     reader.get_exactly(3 * MIB - reader.position);
     assert_eq!(sender.finish(), Ok(3 * MIB));
     Route::Direct.prove(&reader, 3 * MIB);
+}
+
+/// Otherwise a buffer that faults again and again would keep the reader trying until the lender ran.
+fn two_fruitless_copies_recall_a_loan() {
+    module::hold_loans();
+    let (mut reader, mut writer) = Way::Pair.open();
+    let buffer = Mapping::anonymous(PAGE);
+    buffer.protect(0..PAGE, libc::PROT_NONE);
+    let sender = writer.start_put(CAPACITY);
+    reader.wait_for_loan();
+    for recalls in [0, 1] {
+        assert_eq!(buffer.read_from(&reader, 0..PAGE), Err(Errno::EFAULT));
+        assert_eq!(counters(&reader).recalls, recalls);
+    }
+    assert_eq!(sender.finish(), Ok(CAPACITY));
+    reader.get_exactly(CAPACITY);
 }
 
 fn a_new_ring_shows_no_old_bytes() {
