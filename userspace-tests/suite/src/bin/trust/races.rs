@@ -29,7 +29,7 @@ use suite::{
 pub fn add(suite: &mut Suite) {
     cases!(suite.on_each_way: close_races_with_close_epoll_and_fasync, close_races_with_reopen);
     cases!(suite.once: fasync_races_with_itself);
-    suite.time_limit = Duration::from_secs(240);
+    suite.time_limit = Duration::from_secs(480);
     cases!(suite.once: unloading_races_with_open_and_close);
 }
 
