@@ -19,7 +19,7 @@ export DESTDIR PREFIX MODULES KDIR
 userspace_sources := include/uapi/bsdpipe.h vm/check-kernel \
 	$(shell find userspace -name target -prune -o -type f -print)
 
-.PHONY: module run test test-debug soak vm bench experiments doc rust-analyzer lint format clean help
+.PHONY: module run test test-debug soak vm bench experiments doc lint format clean help
 .PHONY: userspace install uninstall deb test-install
 
 module: ## Build bsdpipe.ko for KDIR, else for the running kernel if it can take it, else for the test kernel
@@ -40,10 +40,9 @@ bench experiments: export BSDPIPE_SHARE = build/$@
 bench: | build/bench
 experiments: | build/experiments
 doc: ## Render the module's and the library's documentation in build/doc
-rust-analyzer: ## Write rust-project.json, from which rust-analyzer reads the module
 lint: ## Check formatting and run the linters
 format: ## Format the Rust source
-run test test-debug soak vm bench experiments doc rust-analyzer lint format:
+run test test-debug soak vm bench experiments doc lint format:
 	@$(inside) $@
 
 build/bench build/experiments:

@@ -19,7 +19,7 @@ guest_tests = CMD='userspace-tests/run $(ARGS)' vm/boot || echo 'test the run in
 kbuild = kernel=$$(vm/kernel $(KERNEL)); mkdir -p $(1); \
 	flock $(1) $(MAKE) -C $$kernel/build M=$(CURDIR) MO=$(1) $(if $(filter debug,$(KERNEL)),LLVM=1)
 
-.PHONY: module bsdpipe.ko programs vm run test test-debug soak bench experiments doc rust-analyzer lint format
+.PHONY: module bsdpipe.ko programs vm run test test-debug soak bench experiments doc lint format
 
 module:
 	{ $(call kbuild,$(BUILD)/$(KERNEL)) modules; } >&2
@@ -64,9 +64,6 @@ doc:
 	cp -r $(BUILD)/$(KERNEL)/doc $(BUILD)/doc/module
 	cp -r $(CARGO_TARGET_DIR)/doc $(BUILD)/doc/library
 	printf 'build/doc/%s/bsdpipe/index.html\n' module library
-
-rust-analyzer: module
-	vm/rust-project "$$(vm/kernel $(KERNEL))/build" $(BUILD)/$(KERNEL) >rust-project.json
 
 lint:
 	rustfmt --check --edition 2021 src/bsdpipe.rs
