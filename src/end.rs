@@ -26,14 +26,6 @@ pub(crate) struct End {
     last_used: [Hint; 2],
 }
 
-fn patience_of(call: Call<'_>) -> Patience {
-    if call.may_block() {
-        Patience::Blocking
-    } else {
-        Patience::NonBlocking
-    }
-}
-
 impl End {
     pub(crate) fn new(attachment: Attachment) -> Result<KBox<Self>> {
         let never = || Hint::new(clock::tick().wrapping_sub(1));
@@ -64,21 +56,21 @@ impl End {
     }
 
     pub(crate) fn read(&self, call: Call<'_>, dest: &mut Dest<'_>) -> Result<usize> {
-        let result = self.pipe().read(dest, patience_of(call));
+        let result = self.pipe().read(dest, call.may_block());
         self.finish(call.file, Role::Reader, result)
     }
 
     pub(crate) fn write(&self, call: Call<'_>, source: &mut Source<'_>) -> Result<usize> {
-        let (patience, packets) = (patience_of(call), call.file.flags() & flags::O_DIRECT != 0);
-        let lend = patience == Patience::Blocking && !packets;
-        let written = self.pipe().write(
-            source,
-            Mode {
-                patience,
-                lend,
-                packets,
+        let (may_block, packets) = (call.may_block(), call.file.flags() & flags::O_DIRECT != 0);
+        let mode = Mode {
+            patience: match may_block {
+                true => Patience::Blocking,
+                false => Patience::NonBlocking,
             },
-        );
+            lend: may_block && !packets,
+            packets,
+        };
+        let written = self.pipe().write(source, mode);
         if written.stopped == Err(EPIPE) && call.may_signal() {
             task::send_sigpipe();
         }

@@ -103,10 +103,7 @@ impl Handle {
 
     fn read(&self, blocks: usize) -> Vec<Label> {
         let buffer = Memory::zeroed(blocks * BLOCK);
-        let count = self
-            .0
-            .read(&mut Dest::new(&buffer), Patience::Blocking)
-            .unwrap();
+        let count = self.0.read(&mut Dest::new(&buffer), true).unwrap();
         buffer.part(0..count).labels()
     }
 

@@ -29,8 +29,8 @@ pub(super) struct Read<'a, 'data> {
 }
 
 impl Pipe {
-    /// Reads what is there into `dest`, first waiting for something if it may.
-    pub(crate) fn read(&self, dest: &mut Dest<'_>, patience: Patience) -> Result<usize> {
+    /// Reads what is there into `dest`, first waiting for something if it may `wait`.
+    pub(crate) fn read(&self, dest: &mut Dest<'_>, wait: bool) -> Result<usize> {
         if dest.is_empty() {
             return Ok(0);
         }
@@ -48,7 +48,7 @@ impl Pipe {
             position: 0,
         };
         loop {
-            if !waiter.until_data(patience == Patience::Blocking)? {
+            if !waiter.until_data(wait)? {
                 return Ok(0);
             }
             let result = read.drain();

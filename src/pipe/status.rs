@@ -2,10 +2,10 @@
 
 //! What a pipe shows of itself in `fdinfo`.
 
-use super::Pipe;
+use super::{party::History, Pipe};
 use crate::{
     ring::{self, FIRST_POSITION},
-    sys::clock,
+    sys::{clock, Hint},
 };
 
 impl Pipe {
@@ -19,6 +19,10 @@ impl Pipe {
         let (lending, readers, writers) = (&self.lending, &self.readers, &self.writers);
         let dropped = self.packets.dropped.get();
         let left_ring = ring::distance(FIRST_POSITION, self.consumer.tail.get());
+        let of_both = |count: fn(&History) -> &Hint| {
+            let by_readers = count(&readers.history).get();
+            by_readers.wrapping_add(count(&writers.history).get())
+        };
         show("id", self.id);
         show("ring_bytes", left_ring.saturating_sub(dropped));
         show("direct_bytes", lending.direct_bytes.get());
@@ -29,22 +33,8 @@ impl Pipe {
         show("lent", lending.left());
         show("loans", lending.loans.get());
         show("recalls", lending.recalls.get());
-        show(
-            "spins",
-            readers
-                .history
-                .spins
-                .get()
-                .wrapping_add(writers.history.spins.get()),
-        );
-        show(
-            "sleeps",
-            readers
-                .history
-                .sleeps
-                .get()
-                .wrapping_add(writers.history.sleeps.get()),
-        );
+        show("spins", of_both(|history| &history.spins));
+        show("sleeps", of_both(|history| &history.sleeps));
         show("readers", readers.files.get());
         show("writers", writers.files.get());
         show("readers_waiting", readers.asleep.get());

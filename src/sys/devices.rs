@@ -117,7 +117,7 @@ impl Devices {
                 nodes,
                 _region: region,
                 _entries: Entries::new(first, count as u32)?,
-                                // SAFETY: The slot is valid for writes and pinned, and the operations are static.
+                // SAFETY: The slot is valid for writes and pinned, and the operations are static.
                 cdev <- Opaque::try_ffi_init(|cdev: *mut bindings::cdev| unsafe {
                     bindings::cdev_init(cdev, OPERATIONS.get());
                     (*cdev).owner = THIS_MODULE;
