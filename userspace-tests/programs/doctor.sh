@@ -23,7 +23,7 @@ ask_after() {
 
 install_module='cp /run/exchange/bsdpipe.ko $modules; depmod 2>/dev/null'
 
-printf '%s\n' "# Linux/x86 ${release%%+*} Kernel Configuration" CONFIG_{RUST,64BIT,MODULES}=y \
+printf '%s\n' "# Linux/x86 ${release%%+*} Kernel Configuration" CONFIG_{RUST,64BIT,MODULE_UNLOAD,FLATMEM}=y \
 	'CONFIG_RUSTC_VERSION_TEXT="rustc 1.2.3"' >config
 install -m 755 <(printf '#!/bin/sh\necho rustc 1.2.3\n') rustc-1.2.3
 install_tree='mkdir -p $modules/build/rust; cp config $modules/build/.config
