@@ -1,67 +1,29 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The results file, and the estimates that are drawn from it.
+//! The results file.
 //!
 //! Every later release must open what this one saves. So names are strings, unknown fields and
 //! metrics are ignored, and a new field needs a default. Only a change of meaning raises `VERSION`.
 
+mod cell;
+mod names;
+
 use std::collections::BTreeMap;
 use std::fs;
 use std::path::Path;
-use std::time::{Duration, UNIX_EPOCH};
+use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result, ensure};
-use bsdpipe_rig::stats::Estimate;
-use bsdpipe_rig::{Peer, Placement};
+use bsdpipe_rig::Placement;
 use serde::{Deserialize, Serialize};
 
+pub use self::cell::{Cell, Role, Series};
+pub use self::names::{metric, unit};
 use crate::machine::Machine;
-use crate::units;
 
 const FORMAT: &str = "bsdpipe-bench";
 const VERSION: u64 = 1;
 const FILE_NAME: &str = "results.json";
-
-/// What a cell's rate counts.
-pub mod unit {
-    pub const BYTE: &str = "byte";
-    pub const TRIP: &str = "trip";
-    pub const WRITE: &str = "write";
-    pub const CALL: &str = "call";
-    pub const JOB: &str = "job";
-    pub const COPY: &str = "copy";
-    pub const PIPE: &str = "pipe";
-}
-
-/// What a series records in each round.
-pub mod metric {
-    pub const RATE: &str = "rate";
-    pub const CPU_NS: &str = "cpu_ns";
-    pub const MEDIAN_NS: &str = "median_ns";
-    pub const P99_NS: &str = "p99_ns";
-    pub const START_NS: &str = "start_ns";
-    pub const KERNEL_BYTES: &str = "kernel_bytes";
-    pub const DIRECT_SHARE: &str = "direct_share";
-    pub const SHARED_SHARE: &str = "shared_share";
-    pub const SPINS: &str = "spins_per_write";
-    pub const SLEEPS: &str = "sleeps_per_write";
-    pub const RECALLS: &str = "recalls_per_write";
-    pub const ELAPSED_NS: &str = "elapsed_ns";
-    pub const VOLUNTARY_SWITCHES: &str = "voluntary_switches";
-    pub const FORCED_SWITCHES: &str = "forced_switches";
-    pub const MIGRATIONS: &str = "migrations";
-    pub const SAME_CPU_SHARE: &str = "same_cpu_share";
-    pub const STAMPED_SHARE: &str = "stamped_share";
-    pub const PIPED_BYTES: &str = "piped_bytes";
-    pub const PAGES_WRITTEN_SHARE: &str = "pages_written_share";
-    pub const PAGES_READ_SHARE: &str = "pages_read_share";
-    pub const PAGES_BOTH_SHARE: &str = "pages_both_share";
-    pub const SAMPLES: &str = "samples";
-    pub const KERNEL_SHARE: &str = "kernel_share";
-    pub const PIPE_SHARE: &str = "pipe_share";
-    /// A function's name follows.
-    pub const SHARE_IN: &str = "share_in:";
-}
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
 pub struct Results {
@@ -78,55 +40,6 @@ pub struct Results {
     #[serde(default)]
     pub notes: Vec<String>,
     pub cells: Vec<Cell>,
-}
-
-/// One kind of work at one size and placement, done through several peers in alternating rounds.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-pub struct Cell {
-    pub work: String,
-    pub size: Option<u64>,
-    pub placement: Option<String>,
-    pub unit: String,
-    pub floor: Option<f64>,
-    pub round_ms: Option<u64>,
-    pub series: Vec<Series>,
-}
-
-/// One peer's rounds in a cell.
-#[derive(Clone, Debug, Deserialize, PartialEq, Serialize)]
-pub struct Series {
-    pub peer: String,
-    pub role: Role,
-    /// A value for each round, so that equal indices in a cell are from the same round.
-    pub metrics: BTreeMap<String, Vec<f64>>,
-}
-
-#[derive(Clone, Copy, Debug, Deserialize, Eq, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Role {
-    /// What is being judged.
-    Subject,
-    /// What ratios are taken over. It is a rival too.
-    Baseline,
-    /// What the subject should be as fast as.
-    Rival,
-    /// What nothing can beat.
-    Limit,
-    /// For interest only, as is any role that this release does not know.
-    #[serde(other)]
-    Shown,
-}
-
-impl Role {
-    pub fn of(peer: Peer) -> Self {
-        match peer {
-            Peer::BsdPair | Peer::BsdFifo | Peer::BsdDevice => Self::Subject,
-            Peer::Pipe => Self::Baseline,
-            Peer::LargePipe | Peer::Fifo | Peer::Socket => Self::Rival,
-            Peer::Vmsplice => Self::Shown,
-            Peer::NullZero => Self::Limit,
-        }
-    }
 }
 
 impl Results {
@@ -212,156 +125,6 @@ impl Results {
     pub fn subjects(&self) -> impl Iterator<Item = (&Cell, &Series)> {
         self.series()
             .filter(|(_, series)| series.role == Role::Subject)
-    }
-}
-
-impl Cell {
-    /// One with no size or placement.
-    pub fn new(work: &str, unit: &str, series: impl IntoIterator<Item = Series>) -> Self {
-        Self {
-            work: work.to_owned(),
-            size: None,
-            placement: None,
-            unit: unit.to_owned(),
-            floor: None,
-            round_ms: None,
-            series: series.into_iter().collect(),
-        }
-    }
-
-    pub fn sized(self, size: impl Into<Option<usize>>) -> Self {
-        let size = size.into().map(|size| size as u64);
-        Self { size, ..self }
-    }
-
-    pub fn placed(self, placement: impl Into<Option<Placement>>) -> Self {
-        let placement = placement
-            .into()
-            .map(|placement| placement.name().to_owned());
-        Self { placement, ..self }
-    }
-
-    pub fn lasting(self, turn: Duration) -> Self {
-        let round_ms = Some(turn.as_millis() as u64);
-        Self { round_ms, ..self }
-    }
-
-    /// Such as "stream, 4 KiB, two CPUs".
-    pub fn title(&self) -> String {
-        let placement = self.placement.as_deref().map(units::placement);
-        let parts = [
-            Some(self.work.clone()),
-            self.size.map(units::size),
-            placement,
-        ];
-        units::printable(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
-    }
-
-    pub fn subjects(&self) -> impl Iterator<Item = &Series> {
-        self.series
-            .iter()
-            .filter(|series| series.role == Role::Subject)
-    }
-
-    pub fn with_role(&self, role: Role) -> Option<&Series> {
-        self.series.iter().find(|series| series.role == role)
-    }
-
-    pub fn named(&self, peer: &str) -> Option<&Series> {
-        self.series.iter().find(|series| series.peer == peer)
-    }
-
-    /// A metric of one peer.
-    pub fn estimate(&self, peer: &str, metric: &str) -> Option<Estimate> {
-        self.named(peer)?.estimate(metric)
-    }
-
-    /// The rate of one peer over that of another.
-    pub fn speed(&self, peer: &str, other: &str) -> Option<Estimate> {
-        self.named(peer)?.over(self.named(other)?, metric::RATE)
-    }
-
-    /// The CPU time of one peer, less that of another.
-    pub fn extra_cost(&self, peer: &str, other: &str) -> Option<Estimate> {
-        let costs = |peer| Some(self.named(peer)?.values(metric::CPU_NS));
-        Estimate::of_differences(costs(peer)?, costs(other)?)
-    }
-
-    /// A metric of `series` over the baseline's.
-    pub fn ratio(&self, series: &Series, metric: &str) -> Option<Estimate> {
-        series.over(self.with_role(Role::Baseline)?, metric)
-    }
-
-    /// The fastest of the baseline and the rivals, if any rival was measured.
-    pub fn best_rival(&self) -> Option<&Series> {
-        self.with_role(Role::Rival)?;
-        let rate = |series: &Series| series.median(metric::RATE).unwrap_or(0.0);
-        let rivals = self
-            .series
-            .iter()
-            .filter(|series| matches!(series.role, Role::Baseline | Role::Rival));
-        rivals.max_by(|a, b| rate(a).total_cmp(&rate(b)))
-    }
-
-    fn check(&self) -> Result<()> {
-        for name in [metric::RATE, metric::CPU_NS, metric::KERNEL_BYTES] {
-            let recorded: Vec<_> = self
-                .series
-                .iter()
-                .filter_map(|series| series.metrics.get(name))
-                .collect();
-            for values in &recorded {
-                let paired = !values.is_empty() && values.len() == recorded[0].len();
-                ensure!(paired, "rounds of {name} are missing in {}", self.title());
-                ensure!(
-                    values.iter().all(|&value| value >= 0.0),
-                    "{name} is negative in {}",
-                    self.title()
-                );
-            }
-        }
-        Ok(())
-    }
-}
-
-impl Series {
-    pub fn new(peer: &str, role: Role) -> Self {
-        let (peer, metrics) = (peer.to_owned(), BTreeMap::new());
-        Self {
-            peer,
-            role,
-            metrics,
-        }
-    }
-
-    pub fn of(peer: Peer) -> Self {
-        Self::new(peer.name(), Role::of(peer))
-    }
-
-    /// Adds a round's value, to six digits: more would be noise.
-    pub fn record(&mut self, metric: &str, value: f64) {
-        let value = format!("{value:.5e}").parse().unwrap_or(value);
-        self.metrics
-            .entry(metric.to_owned())
-            .or_default()
-            .push(value);
-    }
-
-    pub fn values(&self, metric: &str) -> &[f64] {
-        self.metrics.get(metric).map_or(&[], Vec::as_slice)
-    }
-
-    pub fn estimate(&self, metric: &str) -> Option<Estimate> {
-        Estimate::of(self.values(metric).iter().copied())
-    }
-
-    pub fn median(&self, metric: &str) -> Option<f64> {
-        self.estimate(metric).map(|estimate| estimate.median)
-    }
-
-    /// A metric of this series over that of `other`, round by round.
-    pub fn over(&self, other: &Self, metric: &str) -> Option<Estimate> {
-        Estimate::of_ratios(self.values(metric), other.values(metric))
     }
 }
 

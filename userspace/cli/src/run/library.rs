@@ -6,17 +6,17 @@
 //! still load the library. So it needs an absolute path that everyone can read. A package installs
 //! it at one; otherwise the launcher writes out the copy that it carries.
 
-use std::ffi::CString;
 use std::fs::{self, DirBuilder, File, Permissions};
 use std::hash::{DefaultHasher, Hasher};
 use std::io::{self, ErrorKind, Write};
-use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::{env, process};
 
 use anyhow::{bail, ensure};
+use rustix::fs::{StatVfsMountFlags, statvfs};
+use rustix::process::geteuid;
 
 const IMAGE: &[u8] = include_bytes!(env!("PRELOAD_LIBRARY"));
 const STEM: &str = "libbsdpipe_preload";
@@ -72,7 +72,8 @@ fn is_searchable(directory: &Path) -> bool {
 }
 
 fn copy_under(shared: &Path) -> anyhow::Result<PathBuf> {
-    ensure!(allows_execution(shared)?, "it is mounted noexec");
+    let is_noexec = statvfs(shared)?.f_flag.contains(StatVfsMountFlags::NOEXEC);
+    ensure!(!is_noexec, "it is mounted noexec");
     ensure!(is_searchable(shared), "other users cannot enter it");
     ensure!(
         !others_may(shared, libc::S_IWOTH) || others_may(shared, libc::S_ISVTX),
@@ -108,8 +109,7 @@ fn write_for_all_to_read(path: &Path) -> io::Result<()> {
 /// Finds or makes a directory that everyone can read and only this user can write. A name that
 /// someone else has taken is passed over.
 fn own_directory(shared: &Path) -> io::Result<PathBuf> {
-    // SAFETY: `geteuid` has no precondition.
-    let user = unsafe { libc::geteuid() };
+    let user = geteuid().as_raw();
     for attempt in 0.. {
         let directory = shared.join(format!("bsdpipe-{user}.{attempt}"));
         let is_new = match DirBuilder::new().mode(0o755).create(&directory) {
@@ -128,15 +128,4 @@ fn own_directory(shared: &Path) -> io::Result<PathBuf> {
         }
     }
     Err(io::Error::other("it does not keep owners and modes"))
-}
-
-fn allows_execution(directory: &Path) -> io::Result<bool> {
-    let path = CString::new(directory.as_os_str().as_bytes())?;
-    let mut status = MaybeUninit::uninit();
-    // SAFETY: `path` is a C string, and `status` has room for the answer.
-    if unsafe { libc::statvfs(path.as_ptr(), status.as_mut_ptr()) } < 0 {
-        return Err(io::Error::last_os_error());
-    }
-    // SAFETY: `statvfs` succeeded, so it filled `status`.
-    Ok(unsafe { status.assume_init() }.f_flag & libc::ST_NOEXEC == 0)
 }
