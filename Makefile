@@ -19,7 +19,7 @@ export DESTDIR PREFIX MODULES KDIR
 userspace_sources := include/uapi/bsdpipe.h vm/check-kernel \
 	$(shell find userspace -name target -prune -o -type f -print)
 
-.PHONY: module run test test-debug soak vm bench experiments doc lint format clean help
+.PHONY: module run test test-debug soak vm bench experiments doc rust-analyzer lint format clean help
 .PHONY: userspace install uninstall deb test-install
 
 module: ## Build bsdpipe.ko for KDIR, else for the running kernel if it can take it, else for the test kernel
@@ -44,6 +44,10 @@ lint: ## Check formatting and run the linters
 format: ## Format the Rust source
 run test test-debug soak vm bench experiments doc lint format:
 	@$(inside) $@
+
+rust-analyzer: ## Describe the module to vm/rust-analyzer, the language server for an editor
+	@$(inside) module
+	@vm/enter --host-paths env $(settings) vm/rust-project >src/rust-project.json
 
 build/bench build/experiments:
 	@mkdir -p $@
