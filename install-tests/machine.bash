@@ -24,6 +24,10 @@ inventory() {
 	find "$root" -printf '/%P\n' | grep -Ev '^/var/(cache|log|lib/(apt|dpkg|dkms/mok))' | sort
 }
 
+take_inventory() { inventory >"$scratch/inventory"; }
+
+is_as_it_was() { inventory | diff "$scratch/inventory" -; }
+
 install_kernel() {
 	rm -rf "$scratch"
 	mkdir -p "$scratch/exchange" &&
@@ -41,10 +45,8 @@ make_machine() {
 	base=$("$checkout/vm/root" "$checkout/install-tests/root.txt") || exit
 	quietly "installing Linux $release in a clean Debian" install_kernel "$base" ||
 		die "if the archive has dropped Linux $kernel_version, delete $cache to get its newest"
-	inventory >"$scratch/inventory"
+	take_inventory
 }
-
-is_as_it_was() { inventory | diff "$scratch/inventory" -; }
 
 has_no_trace() {
 	equal "$(find "$root" -mindepth 1 -iname '*bsdpipe*')" ''

@@ -57,7 +57,8 @@ quietly() {
 		shown=$SECONDS
 		printf '  %4d s  %.70s\n' $((SECONDS - start)) "$line" >&2
 	done || status=$?
-	((status == 0)) || tail -n 40 "$log" >&2
+	# A parallel make goes on for a while after its error.
+	((status == 0)) || tail -n 200 "$log" >&2
 	rm -f "$log"
 	return "$status"
 }
