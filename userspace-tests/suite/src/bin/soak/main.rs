@@ -53,10 +53,14 @@ fn soak(duration: Duration, seed: u64) {
         })
         .collect();
 
+    let mut next_pressure = Instant::now();
     while !lanes.is_empty() {
         change_a_parameter(&mut random);
-        if random.u8(0..20) == 0 {
+        if Instant::now() >= next_pressure {
+            let start = Instant::now();
             press_on_memory(&mut random);
+            // However slow the machine, most of its time is left for the traffic.
+            next_pressure = Instant::now() + Duration::from_secs(1) + 4 * start.elapsed();
         }
         thread::sleep(Duration::from_millis(random.u64(0..200)));
         if let Some(index) = lanes
@@ -75,10 +79,10 @@ fn soak(duration: Duration, seed: u64) {
 fn change_a_parameter(random: &mut Rng) {
     let choices: [(&str, &[&str]); 7] = [
         ("mindirect", &["0", "4096", "8192", "8192", "65536"]),
-        ("direct", &["adaptive", "always"]),
+        ("direct", &["adaptive", "always", "always"]),
         ("timestamps", &["tick", "precise", "off"]),
         ("spin_ns", &["0", "1000", "50000", "1000000"]),
-        ("loan_ms", &["1", "10", "100"]),
+        ("loan_ms", &["1", "10", "100", "1000"]),
         ("max_size", &["65536", "1048576"]),
         ("max_user_pinned", &["0", "1048576", "67108864", "67108864"]),
     ];

@@ -11,7 +11,7 @@ use std::{
 
 use fastrand::Rng;
 use nix::{sys::stat::Mode, unistd::mkfifo};
-use suite::{pipe::open_ends, prelude::*, tagged, task::catch};
+use suite::{counters::Counters, pipe::open_ends, prelude::*, tagged, task::catch};
 
 use crate::traffic::{self, Progress};
 
@@ -22,22 +22,23 @@ pub fn run_lane(lane: usize, mut random: Rng, end: Instant) {
     catch(Signal::SIGUSR1);
     let fifo = format!("{}/lane{lane}", system::fifo_folder());
     mkfifo(fifo.as_str(), Mode::S_IRWXU).unwrap();
-    let (mut sessions, mut bytes, mut direct_bytes) = (0, 0, 0);
-    while sessions == 0 || Instant::now() < end {
+    let mut sessions = Vec::new();
+    while sessions.is_empty() || Instant::now() < end {
         let ends = match random.choice(Way::ALL).unwrap() {
             Way::Pair => Way::Pair.open(),
             Way::Fifo => open_ends(&fifo).unwrap(),
             Way::Device => open_ends(&format!("/dev/bsdpipe{lane}")).unwrap(),
         };
-        let seen = Session::start(ends, &mut random).run(&mut random);
-        sessions += 1;
-        bytes += seen.ring_bytes + seen.direct_bytes;
-        direct_bytes += seen.direct_bytes;
+        sessions.push(Session::start(ends, &mut random).run(&mut random));
     }
+    let total = |counter: fn(&Counters) -> usize| sessions.iter().map(counter).sum::<usize>();
     println!(
-        "# lane {lane}: {sessions} sessions, {} MiB, {} MiB of them direct",
-        bytes / MIB,
-        direct_bytes / MIB
+        "# lane {lane}: {} sessions, {} MiB through the ring and {} MiB direct, {} loans and {} recalls",
+        sessions.len(),
+        total(|seen| seen.ring_bytes) / MIB,
+        total(|seen| seen.direct_bytes) / MIB,
+        total(|seen| seen.loans),
+        total(|seen| seen.recalls),
     );
 }
 
@@ -80,7 +81,7 @@ impl Session {
         }
     }
 
-    fn run(mut self, random: &mut Rng) -> suite::counters::Counters {
+    fn run(mut self, random: &mut Rng) -> Counters {
         let mut last_move = (0, Instant::now());
         while !self
             .reader
@@ -151,7 +152,7 @@ impl Session {
     }
 
     /// The writers must then all end by themselves.
-    fn end_by_killing_the_reader(self) -> suite::counters::Counters {
+    fn end_by_killing_the_reader(self) -> Counters {
         end(self.reader);
         let seen = counters(&self.pipe);
         drop(self.pipe);
