@@ -27,13 +27,15 @@ pub fn has_fault_injection() -> bool {
     Path::new("/proc/self/fail-nth").exists()
 }
 
-/// A time limit, made longer where the runner says that the kernel is slow.
+/// How many times slower than the stock kernel the runner says that this one is.
+pub fn slowdown() -> u32 {
+    let text = env::var("BSDPIPE_TEST_SLOWDOWN");
+    text.ok().and_then(|text| text.parse().ok()).unwrap_or(1)
+}
+
+/// A time limit, made longer for a slow kernel.
 pub fn scaled(limit: Duration) -> Duration {
-    limit
-        * env::var("BSDPIPE_TEST_SLOWDOWN")
-            .ok()
-            .and_then(|text| text.parse().ok())
-            .unwrap_or(1)
+    limit * slowdown()
 }
 
 /// From now on this process's mounts are its own, and end with it.

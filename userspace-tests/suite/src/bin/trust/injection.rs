@@ -51,14 +51,57 @@ struct Injector {
 }
 
 impl Injector {
-    fn strike<T>(&self, call: impl FnOnce() -> T) -> T {
-        let (step, mut left) = (self.step.to_string(), [0; 16]);
+    fn new() -> Self {
+        let settings = [
+            // The report of each failure would pass for a warning.
+            ("failslab/verbose", "0"),
+            ("fail_page_alloc/verbose", "0"),
+            ("fail_usercopy/verbose", "0"),
+            ("failslab/ignore-gfp-wait", "N"),
+            ("fail_page_alloc/ignore-gfp-wait", "N"),
+            ("fail_page_alloc/ignore-gfp-highmem", "N"),
+            ("fail_page_alloc/min-order", "0"),
+        ];
+        for (name, value) in settings {
+            fs::write(format!("/sys/kernel/debug/{name}"), value).unwrap();
+        }
+        let control = File::options()
+            .read(true)
+            .write(true)
+            .open("/proc/thread-self/fail-nth")
+            .unwrap();
+        Self {
+            control,
+            step: 0,
+            struck: Cell::new(false),
+        }
+    }
+
+    /// Makes the call with `step` set to fail. Also gives how many steps short of that it ended.
+    fn count_down<T>(&self, step: usize, call: impl FnOnce() -> T) -> (T, usize) {
+        let (step, mut left) = (step.to_string(), [0; 16]);
         self.control.write_at(step.as_bytes(), 0).unwrap();
         let result = call();
         // If the call had fewer steps, the failure may fall on either of these.
-        self.struck
-            .set(self.control.read_at(&mut left, 0).is_ok() && left[0] == b'0');
+        let length = self.control.read_at(&mut left, 0);
         while self.control.write_at(b"0", 0).is_err() {}
+        let parse = |length| {
+            String::from_utf8_lossy(&left[..length])
+                .trim()
+                .parse()
+                .unwrap()
+        };
+        (result, length.map_or(1, parse))
+    }
+
+    fn steps_in(&self, call: impl FnOnce()) -> usize {
+        const NEVER: usize = 1 << 30;
+        NEVER - self.count_down(NEVER, call).1
+    }
+
+    fn strike<T>(&self, call: impl FnOnce() -> T) -> T {
+        let (result, left) = self.count_down(self.step, call);
+        self.struck.set(left == 0);
         result
     }
 
@@ -80,30 +123,8 @@ impl Injector {
 }
 
 fn at_every_step(case: impl Fn(&Injector)) {
-    let settings = [
-        // The report of each failure would pass for a warning.
-        ("failslab/verbose", "0"),
-        ("fail_page_alloc/verbose", "0"),
-        ("fail_usercopy/verbose", "0"),
-        ("failslab/ignore-gfp-wait", "N"),
-        ("fail_page_alloc/ignore-gfp-wait", "N"),
-        ("fail_page_alloc/ignore-gfp-highmem", "N"),
-        ("fail_page_alloc/min-order", "0"),
-    ];
-    for (name, value) in settings {
-        fs::write(format!("/sys/kernel/debug/{name}"), value).unwrap();
-    }
-    let control = File::options()
-        .read(true)
-        .write(true)
-        .open("/proc/thread-self/fail-nth")
-        .unwrap();
-    let mut injector = Injector {
-        control,
-        step: 0,
-        struck: Cell::new(true),
-    };
-    while injector.struck.get() {
+    let mut injector = Injector::new();
+    while injector.step == 0 || injector.struck.get() {
         injector.step += 1;
         case(&injector);
     }
@@ -152,27 +173,66 @@ fn opening(way: Way) {
 }
 
 /// Others keep trying to open and mount meanwhile, and a load that then fails must not have let them.
+///
+/// Most of a load's steps are the kernel's loader's, and the module's own come last. So this works back from the end.
 fn loading() {
+    /// The count of steps varies a little from load to load.
+    const MARGIN: usize = 10;
+    let load = || module::load("nodes=2");
+    let (mut injector, inits) = (Injector::new(), Inits::watch());
     module::unload_when_free();
     // The first load reads the image, which is no part of the call.
-    module::load("").unwrap();
+    load().unwrap();
     module::unload_when_free();
+    injector.step = injector.steps_in(|| load().unwrap()) + MARGIN;
+    module::unload_when_free();
+
+    let (mut failed_in_init, mut failed_before_init) = (0, 0);
     beside_users(|| {
-        at_every_step(|injector| {
+        while failed_before_init < MARGIN {
+            let before = inits.count();
             // The kernel's loader has many errors for a lack of memory.
-            let result = injector.strike(|| module::load("nodes=2"));
+            let result = injector.strike(load);
             assert!(result.is_ok() || injector.struck.get(), "{result:?}");
-            if result.is_ok() {
-                module::unload_when_free();
+            match result {
+                Ok(()) => module::unload_when_free(),
+                Err(_) if inits.count() > before => failed_in_init += 1,
+                Err(_) => failed_before_init += 1,
             }
-            assert_eq!(
-                module::traces(),
-                [""; 0],
-                "with step {} failing",
-                injector.step
-            );
-        });
+            let step = injector.step;
+            assert_eq!(module::traces(), [""; 0], "with step {step} failing");
+            injector.step -= 1;
+        }
     });
+    assert!(
+        failed_in_init > 0,
+        "the module's own steps were not reached"
+    );
+}
+
+/// Counts the calls of a module's `init`.
+struct Inits;
+
+impl Inits {
+    const INSTANCE: &str = "/sys/kernel/tracing/instances/inits";
+
+    fn watch() -> Self {
+        fs::create_dir(Self::INSTANCE).unwrap();
+        let switch = format!("{}/events/initcall/initcall_start/enable", Self::INSTANCE);
+        fs::write(switch, "1").unwrap();
+        Self
+    }
+
+    fn count(&self) -> usize {
+        let trace = fs::read_to_string(format!("{}/trace", Self::INSTANCE));
+        trace.unwrap().matches("initcall_start:").count()
+    }
+}
+
+impl Drop for Inits {
+    fn drop(&mut self) {
+        fs::remove_dir(Self::INSTANCE).unwrap();
+    }
 }
 
 fn mounting_and_naming() {

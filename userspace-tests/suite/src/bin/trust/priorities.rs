@@ -41,18 +41,10 @@ const MIDDLE: i32 = 20;
 const HIGH: i32 = 30;
 const LONGEST_SPIN_NS: usize = 10_000_000;
 
-/// Where this thread runs, and at what real-time priority.
-#[derive(Clone, Copy)]
-struct Seat {
-    cpu: usize,
-    priority: i32,
-}
-
-impl Seat {
-    fn take(self) {
-        system::run_on(self.cpu);
-        system::schedule_as(libc::SCHED_FIFO, self.priority);
-    }
+/// Keeps this thread on one processor, at a real-time priority.
+fn run_at(cpu: usize, priority: i32) {
+    system::run_on(cpu);
+    system::schedule_as(libc::SCHED_FIFO, priority);
 }
 
 fn a_waiter_leaves_its_cpu_to_a_runnable_task() {
@@ -61,20 +53,12 @@ fn a_waiter_leaves_its_cpu_to_a_runnable_task() {
     let (mut questions, mut ask) = Way::Pair.open();
     let (mut answers, mut answer) = Way::Pair.open();
     let echo = Call::start(move || {
-        Seat {
-            cpu: 1,
-            priority: HIGH,
-        }
-        .take();
+        run_at(1, HIGH);
         while questions.get(1) == Ok(1) {
             answer.put_whole(1);
         }
     });
-    Seat {
-        cpu: 0,
-        priority: HIGH,
-    }
-    .take();
+    run_at(0, HIGH);
     let mut round_trip = |answers: &mut Reader| {
         ask.put_whole(1);
         answers.get_exactly(1);
@@ -91,11 +75,7 @@ fn a_waiter_leaves_its_cpu_to_a_runnable_task() {
     );
     let (own_work, stop) = (Arc::clone(&work), Arc::clone(&enough));
     let worker = Call::start(move || {
-        Seat {
-            cpu: 0,
-            priority: LOW,
-        }
-        .take();
+        run_at(0, LOW);
         while !stop.load(Ordering::Relaxed) {
             own_work.fetch_add(1, Ordering::Relaxed);
         }
@@ -156,37 +136,27 @@ impl Stream {
             Reader::new(reader.duplicate().into()),
             Arc::new(AtomicBool::new(false)),
         );
-        let seat_of = |side| -> (Seat, fn()) {
+        // Puts the calling thread in its place, and gives what it does between calls.
+        let become_side = move |side| -> fn() {
             if side == urgent {
-                (
-                    Seat {
-                        cpu: 0,
-                        priority: HIGH,
-                    },
-                    between,
-                )
+                run_at(0, HIGH);
+                between
             } else {
-                (
-                    Seat {
-                        cpu: other_cpu,
-                        priority: LOW,
-                    },
-                    pause_now_and_then,
-                )
+                run_at(other_cpu, LOW);
+                pause_now_and_then
             }
         };
 
-        let (seat, pause) = seat_of(Side::Reader);
         let receiver = Call::start(move || {
-            seat.take();
+            let pause = become_side(Side::Reader);
             while reader.get(read_size) != Ok(0) {
                 pause();
             }
             reader.position
         });
-        let ((seat, pause), stop) = (seat_of(Side::Writer), Arc::clone(&enough));
+        let stop = Arc::clone(&enough);
         let sender = Call::start(move || {
-            seat.take();
+            let pause = become_side(Side::Writer);
             while !stop.load(Ordering::Relaxed) {
                 writer.put_whole(LARGE);
                 pause();
@@ -237,11 +207,7 @@ fn pause_now_and_then() {
 
 fn the_urgent_side_sleeps_while_the_other_is_preempted(urgent: Side, copying: Copying) {
     const PREEMPTIONS: usize = 100;
-    Seat {
-        cpu: 1,
-        priority: MIDDLE,
-    }
-    .take();
+    run_at(1, MIDDLE);
     let stream = Stream::start(urgent, copying, 1, || ());
     let mut preemptions = 0;
     while preemptions < PREEMPTIONS || stream.delivered() < ENOUGH_BYTES {
@@ -258,11 +224,7 @@ fn the_urgent_side_sleeps_while_the_other_is_preempted(urgent: Side, copying: Co
 }
 
 fn the_urgent_side_lets_the_one_it_preempted_go_on(urgent: Side, copying: Copying) {
-    Seat {
-        cpu: 1,
-        priority: MIDDLE,
-    }
-    .take();
+    run_at(1, MIDDLE);
     // Each pause ends wherever the other side has got to.
     let stream = Stream::start(urgent, copying, 0, pause_briefly);
     while let delivered @ ..ENOUGH_BYTES = stream.delivered() {

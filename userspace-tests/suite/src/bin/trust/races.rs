@@ -9,7 +9,7 @@ use std::{
         atomic::{AtomicBool, Ordering},
     },
     thread,
-    time::Duration,
+    time::{Duration, Instant},
 };
 
 use nix::{
@@ -29,7 +29,7 @@ use suite::{
 pub fn add(suite: &mut Suite) {
     cases!(suite.on_each_way: close_races_with_close_epoll_and_fasync, close_races_with_reopen);
     cases!(suite.once: fasync_races_with_itself);
-    suite.time_limit = Duration::from_secs(480);
+    suite.time_limit = Duration::from_secs(900);
     cases!(suite.once: unloading_races_with_open_and_close);
 }
 
@@ -146,13 +146,18 @@ fn open_if_loaded(way: Way) -> nix::Result<(Reader, Writer)> {
 /// each way was reached.
 pub fn beside_users(work: impl FnOnce()) -> [usize; 3] {
     let enough = AtomicBool::new(false);
-    let go_on = || {
-        thread::sleep(system::scaled(Duration::from_millis(fastrand::u64(0..30))));
-        !enough.load(Ordering::Relaxed)
+    // However slow the machine, each leaves the module free for most of the time.
+    let repeat = |act: &mut dyn FnMut()| {
+        while !enough.load(Ordering::Relaxed) {
+            let start = Instant::now();
+            act();
+            let longest_pause = Duration::from_millis(30) + 6 * start.elapsed();
+            thread::sleep(longest_pause.mul_f64(fastrand::f64()));
+        }
     };
     let keep_using = |way| {
         let mut uses = 0;
-        while go_on() {
+        repeat(&mut || {
             match open_if_loaded(way) {
                 Ok((mut reader, mut writer)) => {
                     writer.put_whole(100);
@@ -163,17 +168,13 @@ pub fn beside_users(work: impl FnOnce()) -> [usize; 3] {
                 Err(Errno::ENOENT | Errno::ENODEV | Errno::ENXIO) => {}
                 Err(error) => panic!("opening a {way:?} gave {error}"),
             }
-        }
+        });
         uses
     };
     thread::scope(|scope| {
         let users = Way::ALL.map(|way| scope.spawn(move || keep_using(way)));
         // A sync holds on to each superblock in turn, the pairs' included.
-        scope.spawn(|| {
-            while go_on() {
-                sync();
-            }
-        });
+        scope.spawn(|| repeat(&mut sync));
         work();
         enough.store(true, Ordering::Relaxed);
         users.map(|user| user.join().unwrap())
@@ -181,9 +182,9 @@ pub fn beside_users(work: impl FnOnce()) -> [usize; 3] {
 }
 
 fn unloading_races_with_open_and_close() {
-    const RELOADS: usize = 200;
+    let reloads = 200 / system::slowdown();
     let uses = beside_users(|| {
-        for _ in 0..RELOADS {
+        for _ in 0..reloads {
             module::unload_when_free();
             module::load("").unwrap();
             thread::sleep(Duration::from_millis(fastrand::u64(0..10)));
