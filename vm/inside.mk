@@ -15,7 +15,9 @@ export CARGO_TARGET_DIR := $(BUILD)/cargo
 
 each_part = for part in $(parts); do $(MAKE) -C $$part $(1); done
 host_tests = for part in $(parts); do $(MAKE) -C $$part test || echo "test $$part ... FAILED"; done;
-guest_tests = CMD='userspace-tests/run $(ARGS)' vm/boot || echo 'test the run in the VM ... FAILED'
+guest_tests = CMD='$(1) userspace-tests/run $(ARGS)' vm/boot || echo 'test the run in the VM ... FAILED'
+# A VM keeps little more than one core busy, so two share the tests. grep keeps their lines whole.
+guest_tests_in_halves = $(foreach half,0 1,{ $(call guest_tests,HALF=$(half)); } | grep --line-buffered -a '' &) wait
 kbuild = kernel=$$(vm/kernel $(KERNEL)); mkdir -p $(1); \
 	flock $(1) $(MAKE) -C $$kernel/build M=$(CURDIR) MO=$(1) $(if $(filter debug,$(KERNEL)),LLVM=1)
 
@@ -38,11 +40,12 @@ run: module programs
 
 # A part that fails does not stop the others, and the count is the last line either way.
 test: module programs
-	{ $(if $(ARGS),,$(host_tests)) $(guest_tests); } | vm/tally
+	{ $(if $(ARGS),,$(host_tests)) export TIMEOUT=$(or $(TIMEOUT),3600); $(guest_tests); } | vm/tally
 
 test-debug:
 	$(MAKE) -f vm/inside.mk KERNEL=debug module programs
-	{ export KERNEL=debug TIMEOUT=$(or $(TIMEOUT),5400); $(guest_tests); } | vm/tally
+	{ export KERNEL=debug TIMEOUT=$(or $(TIMEOUT),5400); $(if $(ARGS),$(guest_tests),$(guest_tests_in_halves)); } | \
+		vm/tally
 
 # More CPUs than most hosts have cores, so that tasks are stopped at any instruction.
 soak: seconds = $$((60 * $(or $(MINUTES),45)))
