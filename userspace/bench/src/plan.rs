@@ -20,6 +20,9 @@ const WITHOUT_FLOOR: (usize, Duration) = (6, Duration::from_millis(50));
 /// A round of the memory work takes seconds, and varies little.
 const MEMORY_ROUNDS: usize = 1;
 
+/// What a machine with one CPU leaves out.
+pub const NEEDS_TWO_CPUS: &str = "two-CPU and unpinned cells, since there is only one CPU";
+
 #[derive(Debug, Default)]
 pub struct Plan {
     pub cases: Vec<Case>,
@@ -155,7 +158,7 @@ impl Case {
             .placement
             .is_some_and(|placement| cpus.layout(placement).is_none())
         {
-            return Some("two-CPU and unpinned cells, since there is only one CPU".to_owned());
+            return Some(NEEDS_TWO_CPUS.to_owned());
         }
         if !self.peers.is_empty() && !self.peers.iter().any(|peer| peer.is_bsdpipe()) {
             return Some(format!("{work}, which needs --way pair"));

@@ -14,6 +14,7 @@ use crate::figures::Figures;
 use crate::machine::Machine;
 use crate::parameters::Tuner;
 use crate::pipelines::{Pipeline, Stage};
+use crate::plan::NEEDS_TWO_CPUS;
 use crate::results::{Cell, Series, unit};
 use crate::runner::Trial;
 
@@ -90,7 +91,7 @@ impl Lab {
             .iter()
             .partition(|&&placement| self.cpus.layout(placement).is_some());
         if !impossible.is_empty() {
-            self.leave_out("two-CPU and unpinned cells, since there is only one CPU");
+            self.leave_out(NEEDS_TWO_CPUS);
         }
         possible
     }
