@@ -315,8 +315,8 @@ mod tests {
     #[test]
     fn text_from_the_file_stays_text() {
         let mut results = fixture();
-        results.cells[0].work = "a|<b>\x1b[2J".to_owned();
-        assert!(squeezed(&results, false).contains("a|<b>?[2J 64 KiB"));
-        assert!(squeezed(&results, true).contains(r"| a\|\<b\>?\[2J | 64 KiB |"));
+        results.cells[0].work = "a|<b>\x1b[2J\u{202e}".to_owned();
+        assert!(squeezed(&results, false).contains(r"a|<b>\u{1b}[2J\u{202e} 64 KiB"));
+        assert!(squeezed(&results, true).contains(r"| a\|\<b\>\\u{1b}\[2J\\u{202e} | 64 KiB |"));
     }
 }

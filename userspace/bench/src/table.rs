@@ -143,7 +143,7 @@ impl Page {
 
     fn escape(&self, text: &str) -> String {
         let mut escaped = String::new();
-        for character in units::printable(text).chars() {
+        for character in harmless::text(text).chars() {
             if self.markdown && "\\`*[]<>|&#".contains(character) {
                 escaped.push('\\');
             }

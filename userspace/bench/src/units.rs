@@ -97,11 +97,6 @@ fn scaled(mut value: f64, suffixes: &[&str; 4]) -> String {
     number(value) + suffixes[step]
 }
 
-/// Text from a file, made safe for a terminal or a chart.
-pub fn printable(text: &str) -> String {
-    text.replace(char::is_control, "?")
-}
-
 #[cfg(test)]
 mod tests {
     use super::*;

@@ -63,7 +63,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<()> {
     thread::sleep(arguments.interval);
     let report = Report::between(&first, &Snapshot::take()?);
     let output = if arguments.json {
-        text::harmless_json(&serde_json::to_string_pretty(&report)?)
+        harmless::json(&serde_json::to_string_pretty(&report)?)
     } else {
         let width = if on_terminal {
             live::size().0

@@ -157,7 +157,7 @@ impl Layout {
         };
         // However deep the branch, half of the room is the name's.
         let room = self.stage_width - mark.width();
-        let label = text::clip(&link.lead, room / 2) + &text::harmless(&name);
+        let label = text::clip(&link.lead, room / 2) + &harmless::text(&name);
         let label = text::clip(&label, room) + mark;
 
         let pid = pid.map(|pid| pid.to_string()).unwrap_or_default();

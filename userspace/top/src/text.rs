@@ -1,38 +1,8 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Names and numbers, as text that is safe and short enough for a terminal.
+//! Names and numbers, as text that is short enough for a terminal.
 
 use unicode_width::{UnicodeWidthChar, UnicodeWidthStr};
-
-/// Whether a terminal might act on it: a control, a line separator, or a change of direction.
-fn is_active(character: char) -> bool {
-    character.is_control()
-        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
-}
-
-fn escaped(text: &str, escape: impl Fn(char) -> String) -> String {
-    let mut result = String::with_capacity(text.len());
-    for character in text.chars() {
-        if is_active(character) {
-            result += &escape(character);
-        } else {
-            result.push(character);
-        }
-    }
-    result
-}
-
-pub fn harmless(text: &str) -> String {
-    escaped(text, |character| character.escape_default().collect())
-}
-
-/// The same JSON value. JSON itself lets every character above the ASCII controls through.
-pub fn harmless_json(json: &str) -> String {
-    escaped(json, |character| match character {
-        '\n' => character.into(),
-        _ => format!("\\u{:04x}", u32::from(character)),
-    })
-}
 
 /// Shortens `text` to at most `width` columns.
 pub fn clip(text: &str, width: usize) -> String {
@@ -87,20 +57,6 @@ pub fn count(number: usize, noun: &str) -> String {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    const HOSTILE: &str = "é\x1b[2J\n\x7f\u{9b}\u{202e}";
-
-    #[test]
-    fn controls_are_spelled_out() {
-        assert_eq!(harmless(HOSTILE), r"é\u{1b}[2J\n\u{7f}\u{9b}\u{202e}");
-    }
-
-    #[test]
-    fn json_keeps_its_value_with_no_raw_control() {
-        let json = harmless_json(&serde_json::to_string(HOSTILE).unwrap());
-        assert!(!json.contains(is_active));
-        assert_eq!(serde_json::from_str::<String>(&json).unwrap(), HOSTILE);
-    }
 
     #[test]
     fn clipping_counts_columns() {

@@ -133,7 +133,11 @@ mod tests {
             .metrics
             .insert(metric::RATE.to_owned(), [[0.0; 3], [f64::MAX; 3]].concat());
         for name in ["speed.svg", "stream-two.svg"] {
-            assert!(chart(&results, name).unwrap().contains("&lt;script&gt;?"));
+            assert!(
+                chart(&results, name)
+                    .unwrap()
+                    .contains(r"&lt;script&gt;\u{0}")
+            );
         }
     }
 }

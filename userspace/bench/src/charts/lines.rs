@@ -10,7 +10,6 @@ use plotters::style::text_anchor::{HPos, Pos, VPos};
 
 use super::{FONT, GREY, GRID, LOSS, Scale, WIDTH, WIN, ends, frame};
 use crate::results::{Cell, Results, Series};
-use crate::units;
 
 /// The legend has a margin of its own, where it hides no data.
 const LEGEND: u32 = 190;
@@ -129,7 +128,7 @@ pub fn draw(
             }))?;
             let entry = EmptyElement::at(((WIDTH - LEGEND) as i32 + 24, 20 + 22 * index))
                 + Circle::new((0, 0), 5, colour.filled())
-                + Text::new(units::printable(&line.label), (12, 0), text.clone());
+                + Text::new(harmless::text(&line.label), (12, 0), text.clone());
             canvas.draw(&entry)?;
         }
         Ok(())

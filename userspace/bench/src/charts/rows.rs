@@ -105,7 +105,7 @@ pub fn draw(
                 let mark = PathElement::new([(0, -6), (0, 6)], BLACK.stroke_width(2));
                 plot.draw(&(EmptyElement::at(at(tick)) + mark))?;
             }
-            let label = Text::new(units::printable(&row.label), (-10, 0), text.clone());
+            let label = Text::new(harmless::text(&row.label), (-10, 0), text.clone());
             plot.draw(&(EmptyElement::at(at(range.start)) + label))?;
             let figure = Text::new(row.figure.clone(), (70, 0), text.clone());
             plot.draw(&(EmptyElement::at(at(range.end)) + figure))?;

@@ -101,7 +101,7 @@ impl Cell {
             self.size.map(units::size),
             placement,
         ];
-        units::printable(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
+        harmless::text(&parts.into_iter().flatten().collect::<Vec<_>>().join(", "))
     }
 
     pub fn subjects(&self) -> impl Iterator<Item = &Series> {

@@ -1,0 +1,55 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Keeps other people's text, such as a process's name, from acting on a terminal or a chart.
+
+/// The text, with each character that might act spelled out.
+pub fn text(text: &str) -> String {
+    escaped(text, |character| character.escape_default().collect())
+}
+
+/// The same JSON value. JSON itself lets every character above the ASCII controls through.
+pub fn json(json: &str) -> String {
+    escaped(json, |character| match character {
+        '\n' => character.into(),
+        _ => format!("\\u{:04x}", u32::from(character)),
+    })
+}
+
+/// A control, a line separator, or a change of direction.
+fn is_active(character: char) -> bool {
+    character.is_control()
+        || matches!(character, '\u{61c}' | '\u{200e}' | '\u{200f}' | '\u{2028}'..='\u{202e}' | '\u{2066}'..='\u{2069}')
+}
+
+fn escaped(text: &str, escape: impl Fn(char) -> String) -> String {
+    let mut result = String::with_capacity(text.len());
+    for character in text.chars() {
+        if is_active(character) {
+            result += &escape(character);
+        } else {
+            result.push(character);
+        }
+    }
+    result
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn controls_are_spelled_out() {
+        assert_eq!(
+            text("é\x1b[2J\n\x7f\u{9b}\u{202e}"),
+            r"é\u{1b}[2J\n\u{7f}\u{9b}\u{202e}"
+        );
+    }
+
+    #[test]
+    fn json_keeps_its_lines_and_gets_its_own_escapes() {
+        assert_eq!(
+            json("[\n\"é\x7f\u{9b}\u{202e}\"]"),
+            "[\n\"é\\u007f\\u009b\\u202e\"]"
+        );
+    }
+}
