@@ -3,13 +3,7 @@
 //! Fails each allocation and user copy of a call in turn. The call gives an error or falls back, and the stream stays
 //! whole. Only the debug kernel can do this.
 
-use std::{
-    cell::Cell,
-    fs::{self, File},
-    io::Seek,
-    os::unix::fs::FileExt,
-    time::Duration,
-};
+use std::{fs, io::Seek, os::unix::fs::FileExt, time::Duration};
 
 use nix::{
     fcntl::{FcntlArg, fcntl},
@@ -23,7 +17,10 @@ use suite::{
     splice,
 };
 
-use crate::races::beside_users;
+use crate::{
+    injector::{Injector, at_every_step},
+    races::beside_users,
+};
 
 pub fn add(suite: &mut Suite) {
     cases!(suite.on_each_way: opening);
@@ -41,94 +38,6 @@ pub fn add(suite: &mut Suite) {
     );
     suite.time_limit = Duration::from_secs(240);
     cases!(suite.once: loading);
-}
-
-/// Fails one step of one call.
-struct Injector {
-    control: File,
-    step: usize,
-    struck: Cell<bool>,
-}
-
-impl Injector {
-    fn new() -> Self {
-        let settings = [
-            // The report of each failure would pass for a warning.
-            ("failslab/verbose", "0"),
-            ("fail_page_alloc/verbose", "0"),
-            ("fail_usercopy/verbose", "0"),
-            ("failslab/ignore-gfp-wait", "N"),
-            ("fail_page_alloc/ignore-gfp-wait", "N"),
-            ("fail_page_alloc/ignore-gfp-highmem", "N"),
-            ("fail_page_alloc/min-order", "0"),
-        ];
-        for (name, value) in settings {
-            fs::write(format!("/sys/kernel/debug/{name}"), value).unwrap();
-        }
-        let control = File::options()
-            .read(true)
-            .write(true)
-            .open("/proc/thread-self/fail-nth")
-            .unwrap();
-        Self {
-            control,
-            step: 0,
-            struck: Cell::new(false),
-        }
-    }
-
-    /// Makes the call with `step` set to fail. Also gives how many steps short of that it ended.
-    fn count_down<T>(&self, step: usize, call: impl FnOnce() -> T) -> (T, usize) {
-        let (step, mut left) = (step.to_string(), [0; 16]);
-        self.control.write_at(step.as_bytes(), 0).unwrap();
-        let result = call();
-        // If the call had fewer steps, the failure may fall on either of these.
-        let length = self.control.read_at(&mut left, 0);
-        while self.control.write_at(b"0", 0).is_err() {}
-        let parse = |length| {
-            String::from_utf8_lossy(&left[..length])
-                .trim()
-                .parse()
-                .unwrap()
-        };
-        (result, length.map_or(1, parse))
-    }
-
-    fn steps_in(&self, call: impl FnOnce()) -> usize {
-        const NEVER: usize = 1 << 30;
-        NEVER - self.count_down(NEVER, call).1
-    }
-
-    fn strike<T>(&self, call: impl FnOnce() -> T) -> T {
-        let (result, left) = self.count_down(self.step, call);
-        self.struck.set(left == 0);
-        result
-    }
-
-    /// For a call that may fail, if it is struck, with the errors that this explains.
-    #[track_caller]
-    fn during<T>(&self, call: impl FnOnce() -> nix::Result<T>) -> Option<T> {
-        match self.strike(call) {
-            Ok(value) => Some(value),
-            Err(Errno::ENOMEM | Errno::EFAULT | Errno::ENFILE) if self.struck.get() => None,
-            Err(error) => panic!("{error} with step {} failing", self.step),
-        }
-    }
-
-    /// For a call that moves bytes: how many it moved.
-    #[track_caller]
-    fn count(&self, call: impl FnOnce() -> nix::Result<usize>) -> usize {
-        self.during(call).unwrap_or(0)
-    }
-}
-
-fn at_every_step(case: impl Fn(&Injector)) {
-    let mut injector = Injector::new();
-    while injector.step == 0 || injector.struck.get() {
-        injector.step += 1;
-        case(&injector);
-    }
-    assert!(injector.step > 1, "nothing was made to fail");
 }
 
 /// Gives the case a new pipe each time, and then checks that the pipe holds what the case says and still works.
@@ -193,7 +102,7 @@ fn loading() {
             let before = inits.count();
             // The kernel's loader has many errors for a lack of memory.
             let result = injector.strike(load);
-            assert!(result.is_ok() || injector.struck.get(), "{result:?}");
+            assert!(result.is_ok() || injector.struck(), "{result:?}");
             match result {
                 Ok(()) => module::unload_when_free(),
                 Err(_) if inits.count() > before => failed_in_init += 1,
@@ -253,7 +162,7 @@ fn writing_to_a_reader(route: Route) {
         let count = injector.count(|| writer.put(2 * CAPACITY));
         drop(writer);
         assert_eq!(receiver.finish(), count);
-        if !injector.struck.get() {
+        if !injector.struck() {
             route.prove(&reader, 2 * CAPACITY);
         }
     });
@@ -284,7 +193,7 @@ fn sharing_a_copy() {
             reader.accept(&buffer[..count]);
             reader.get_exactly(LARGE - count);
             assert_eq!(sender.finish(), Ok(LARGE));
-            injector.struck.get() || counters(&*reader).shared_bytes > 0
+            injector.struck() || counters(&*reader).shared_bytes > 0
         });
     });
 }
@@ -304,7 +213,7 @@ fn writing_with_a_recall() {
     module::set("loan_ms", 1);
     on_a_pipe_at_every_step(|injector, reader, writer| {
         injector.count(|| writer.put(LENDABLE));
-        assert!(injector.struck.get() || counters(&*reader).recalls == 1);
+        assert!(injector.struck() || counters(&*reader).recalls == 1);
     });
 }
 

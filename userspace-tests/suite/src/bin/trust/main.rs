@@ -7,6 +7,7 @@ mod cgroup;
 mod charges;
 mod disturbed_loans;
 mod injection;
+mod injector;
 mod limits;
 mod memory_kinds;
 mod notices;
