@@ -44,8 +44,7 @@ test: module programs
 
 test-debug:
 	$(MAKE) -f vm/inside.mk KERNEL=debug module programs
-	{ export KERNEL=debug TIMEOUT=$(or $(TIMEOUT),5400); $(if $(ARGS),$(guest_tests),$(guest_tests_in_halves)); } | \
-		vm/tally
+	{ export KERNEL=debug TIMEOUT=$(or $(TIMEOUT),5400); $(guest_tests_in_halves); } | vm/tally
 
 # More CPUs than most hosts have cores, so that tasks are stopped at any instruction.
 soak: seconds = $$((60 * $(or $(MINUTES),45)))
