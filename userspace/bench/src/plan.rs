@@ -14,7 +14,7 @@ use crate::case::Case;
 use crate::options::{PEERS, Selection};
 use crate::work::{Method, STREAM, WORKS, Work};
 
-/// Rounds, and the time of each. They keep a default run under five minutes in an emulator.
+/// Rounds, and the time of each. They keep a default run to about five minutes in an emulator.
 const WITH_FLOOR: (usize, Duration) = (9, Duration::from_millis(80));
 const WITHOUT_FLOOR: (usize, Duration) = (6, Duration::from_millis(50));
 /// A round of the memory work takes seconds, and varies little.
