@@ -37,12 +37,18 @@ fn escaped(text: &str, escape: impl Fn(char) -> String) -> String {
 mod tests {
     use super::*;
 
+    const HOSTILE: &str = "é\x1b[2J\n\x7f\u{9b}\u{202e}";
+
     #[test]
     fn controls_are_spelled_out() {
-        assert_eq!(
-            text("é\x1b[2J\n\x7f\u{9b}\u{202e}"),
-            r"é\u{1b}[2J\n\u{7f}\u{9b}\u{202e}"
-        );
+        assert_eq!(text(HOSTILE), r"é\u{1b}[2J\n\u{7f}\u{9b}\u{202e}");
+    }
+
+    #[test]
+    fn json_keeps_its_value_with_no_raw_control() {
+        let json = json(&serde_json::to_string(HOSTILE).unwrap());
+        assert!(!json.contains(is_active));
+        assert_eq!(serde_json::from_str::<String>(&json).unwrap(), HOSTILE);
     }
 
     #[test]
