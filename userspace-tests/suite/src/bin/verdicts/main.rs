@@ -94,7 +94,7 @@ impl Measure {
                 holds_within(system::scaled(Duration::from_secs(60)), flows),
                 "no data flows in one of {seeds:?}"
             );
-            thread::sleep(SETTLING);
+            thread::sleep(system::scaled(SETTLING));
             let report = top(1)?;
             for job in jobs {
                 let outcome = job.judge(&report);

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use fastrand::Rng;
+use suite::system;
 
 use crate::stage::Style;
 
@@ -115,6 +116,8 @@ impl Generator<'_> {
             ""
         };
         let (program, style) = (self.program.display(), style.get_name());
+        // Under KASAN, a block's system calls alone can take as long as `SLOW`.
+        let cost = cost * system::slowdown();
         format!("{program} stage {style} --cost {cost} --burst {burst}{compute}{log}")
     }
 
