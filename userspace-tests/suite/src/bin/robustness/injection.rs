@@ -8,7 +8,10 @@ use std::{
     os::unix::{fs::FileExt, net::UnixStream},
 };
 
-use nix::fcntl::{FcntlArg, fcntl};
+use nix::{
+    fcntl::{FcntlArg, fcntl},
+    sys::socket::{getsockopt, sockopt},
+};
 use suite::{
     pipe::linux_pipe,
     prelude::*,
@@ -315,10 +318,10 @@ fn passing_pages_on(_: Splice) {
             writer.put_whole(100);
             writer.position +=
                 splice::vmsplice_from(stream::at(writer.position, PART), &*writer).unwrap();
+            let is_socket = getsockopt(&to, sockopt::SockType).is_ok();
             let count = injector.count(|| match consumes {
-                // That is a socket's word for it.
                 true => match splice::splice(&*reader, &to, LARGE) {
-                    Err(Errno::ENOBUFS) => Err(Errno::ENOMEM),
+                    Err(Errno::ENOBUFS) if is_socket => Err(Errno::ENOMEM),
                     result => result,
                 },
                 false => splice::tee(&*reader, &to, LARGE),
