@@ -22,28 +22,39 @@ case_every_load_runs_on_every_peer_and_way() {
 	holds '.cells[-1].series[-1].peer == "null-zero"'
 }
 
-require_huge_pages() { [[ -d /sys/kernel/mm/transparent_hugepage ]] || skip 'this kernel has no huge pages'; }
+copies='[.cells[].series[0].metrics | .copies_in + .copies_between + .copies_out]'
 
-# One byte more than 128 KiB, so that buffers share pages and the file ends within a call.
-case_pages_are_spliced_beside_both_sizes_of_pipe() {
-	require_huge_pages
-	brief --placement two --size 131073 --work splice-null,vmsplice,vmsplice-huge
+# runs_beside_both_sizes_of_pipe WORK...
+runs_beside_both_sizes_of_pipe() {
+	local work
+	# One byte more than 128 KiB, so that buffers share pages and the file ends within a call.
+	brief --placement two --size 131073 "${@/#/--work=}"
 	all_are_timed
-	holds '.cells | length == 3 and all([.series[].peer] == ["bsdpipe", "pipe", "pipe-1m"])'
-	grep -E '^vmsplice-huge .* two( +[0-9.]+x){2}( +[01][.][0-9]{2}){2}$' table
+	holds ".cells | length == $#"' and all([.series[].peer] == ["bsdpipe", "pipe", "pipe-1m"])'
+	for work; do grep -E "^$work .* two( +[0-9.]+x){2}( +[01][.][0-9]{2}){2}$" table; done
+}
+
+case_pages_are_spliced_beside_both_sizes_of_pipe() { runs_beside_both_sizes_of_pipe splice-null vmsplice; }
+
+case_huge_pages_are_spliced_and_copied_only_as_the_option_says() {
+	[[ -d /sys/kernel/mm/transparent_hugepage ]] || skip 'this kernel has no huge pages'
+	runs_beside_both_sizes_of_pipe vmsplice-huge
+	set_parameters mindirect=0
+	brief --placement one --peers pipe --work vmsplice-huge --splice copy
+	holds "$copies == [[1, 0]]"
+	brief --placement one --peers pipe --work vmsplice-huge --splice refer
+	holds "$copies == [[0, 0]]"
 }
 
 case_the_copies_follow_the_splice_option() {
-	require_huge_pages
-	local cells=(--placement one --peers pipe --work 'splice-null,vmsplice,vmsplice-huge,relay')
-	local copies='[.cells[].series[0].metrics | .copies_in + .copies_between + .copies_out]'
+	local cells=(--placement one --peers pipe --work 'splice-null,vmsplice,relay')
 	set_parameters mindirect=0
 	brief "${cells[@]}" --splice copy
 	holds '.parameters.splice == "copy"'
-	holds "$copies | map(.[0]) == [1, 1, 1, 1]"
+	holds "$copies | map(.[0]) == [1, 1, 1]"
 	brief "${cells[@]}" --splice refer
 	holds '.parameters.splice == "refer"'
-	holds "$copies | .[:3] == [[0, 0], [0, 1], [0, 0]] and (.[3] | length == 3)"
+	holds "$copies | .[:2] == [[0, 0], [0, 1]] and (.[2] | length == 3)"
 	equal "$(<"$parameters/splice")" auto
 }
 
