@@ -11,7 +11,8 @@ suite=$(basename "$0" .sh)
 scratch=$(mktemp -d)
 trap 'rm -rf "$scratch"' EXIT
 
-# A script may redefine this.
+# A script may redefine these: the seconds that a wait may take, and what precedes each case.
+patience=120
 before_case() { :; }
 
 # check NAME COMMAND...: reports one test, with the command's output if it fails.
@@ -71,4 +72,13 @@ exits_saying() { exits_with "$1" "${@:3}" && contains "$output" "$2"; }
 exits_silently() {
 	exits_with "$@"
 	[[ -z $output ]] || fail "'${*:2}' printed: $output"
+}
+
+# eventually COMMAND...: waits until it succeeds.
+eventually() {
+	local deadline=$((SECONDS + patience))
+	until "$@"; do
+		((SECONDS < deadline)) || fail "'$*' never succeeded"
+		sleep 0.1
+	done
 }

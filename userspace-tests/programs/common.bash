@@ -46,12 +46,3 @@ trap 'reset_module; rm -rf "$scratch"' EXIT
 before_case() { reset_module && mkdir "$scratch/$BASHPID" && cd "$scratch/$BASHPID" || return; }
 
 in_time() { timeout --kill-after=5 "$patience" "$@"; }
-
-# eventually COMMAND...: waits until it succeeds.
-eventually() {
-	local deadline=$((SECONDS + patience))
-	until "$@"; do
-		((SECONDS < deadline)) || fail "'$*' never succeeded"
-		sleep 0.1
-	done
-}
