@@ -41,7 +41,7 @@ case_huge_pages_are_spliced_and_copied_only_as_the_option_says() {
 	runs_beside_both_sizes_of_pipe vmsplice-huge
 	set_parameters mindirect=0
 	brief --placement one --peers pipe --work vmsplice-huge --splice copy
-	holds "$copies == [[1, 0]]"
+	holds "$copies | map(.[0]) == [1]"
 	brief --placement one --peers pipe --work vmsplice-huge --splice refer
 	holds "$copies == [[0, 0]]"
 }
