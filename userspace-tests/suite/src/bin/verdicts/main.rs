@@ -16,7 +16,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, ensure};
+use anyhow::{Result, bail, ensure};
 use clap::Parser;
 use nix::{
     sys::signal::{Signal, killpg},
@@ -50,7 +50,7 @@ struct Measure {
     /// How many must be right at the first look
     #[arg(long, default_value_t = 98)]
     percent: usize,
-    /// Look again at each miss, for longer, and fail unless all come right
+    /// Run each miss again, alone and slower, and fail unless all come right
     #[arg(long)]
     insist: bool,
 }
@@ -81,34 +81,10 @@ impl Measure {
     fn run(&self) -> Result<()> {
         let mut outcomes = Vec::new();
         for seeds in Vec::from_iter(self.seed..self.seed + self.jobs).chunks(BATCH) {
-            let jobs = seeds
-                .iter()
-                .map(|&seed| Job::start(seed))
-                .collect::<Result<Vec<_>>>()?;
-            let flows = || {
-                jobs.iter()
-                    .flat_map(|job| &job.script.marks)
-                    .all(|mark| mark.exists())
-            };
-            ensure!(
-                holds_within(system::scaled(Duration::from_secs(60)), flows),
-                "no data flows in one of {seeds:?}"
-            );
-            thread::sleep(system::scaled(SETTLING));
-            let report = top(1)?;
-            for job in jobs {
-                let outcome = job.judge(&report);
+            for (&seed, outcome) in seeds.iter().zip(judge(seeds, system::slowdown())?) {
                 outcomes.push(outcome);
                 if self.insist && outcome != Outcome::Right {
-                    // On a host that stops a virtual CPU, a fast stage can really be the slow one for a while.
-                    let is_right = |seconds| {
-                        top(seconds).is_ok_and(|report| job.judge(&report) == Outcome::Right)
-                    };
-                    ensure!(
-                        [2, 4, 8].into_iter().any(is_right),
-                        "job {} is never right",
-                        job.seed
-                    );
+                    insist_on(seed)?;
                 }
             }
         }
@@ -127,10 +103,38 @@ impl Measure {
     }
 }
 
-fn top(seconds: u64) -> Result<Value> {
-    let seconds = system::scaled(Duration::from_secs(seconds))
-        .as_secs()
-        .to_string();
+/// Runs those jobs at once, with all times multiplied by `scale`, and judges one report on them.
+fn judge(seeds: &[u64], scale: u32) -> Result<Vec<Outcome>> {
+    let jobs = seeds
+        .iter()
+        .map(|&seed| Job::start(seed, scale))
+        .collect::<Result<Vec<_>>>()?;
+    let flows = || {
+        jobs.iter()
+            .flat_map(|job| &job.script.marks)
+            .all(|mark| mark.exists())
+    };
+    ensure!(
+        holds_within(Duration::from_secs(60) * scale, flows),
+        "no data flows in one of {seeds:?}"
+    );
+    thread::sleep(SETTLING * scale);
+    let report = top(scale)?;
+    Ok(jobs.iter().map(|job| job.judge(&report)).collect())
+}
+
+/// On a slow or busy machine, another stage's system calls can really cost more than the slow stage's work.
+fn insist_on(seed: u64) -> Result<()> {
+    for factor in [2, 4, 8] {
+        if judge(&[seed], factor * system::slowdown())? == [Outcome::Right] {
+            return Ok(());
+        }
+    }
+    bail!("job {seed} is never right")
+}
+
+fn top(seconds: u32) -> Result<Value> {
+    let seconds = seconds.to_string();
     let output = Command::new("bsdpipe")
         .args(["top", "--json", "--all", "--interval", &seconds])
         .stderr(Stdio::inherit())
@@ -139,10 +143,10 @@ fn top(seconds: u64) -> Result<Value> {
 }
 
 impl Job {
-    fn start(seed: u64) -> Result<Self> {
+    fn start(seed: u64, scale: u32) -> Result<Self> {
         let folder = env::temp_dir().join(format!("verdicts-{}-{seed}", process::id()));
         fs::create_dir(&folder)?;
-        let script = Script::generate(seed, &env::current_exe()?, &folder);
+        let script = Script::generate(seed, scale, &env::current_exe()?, &folder);
         let on_linux = seed % 2 == 1 || bsdpipe::check_module().is_err();
         let shell = Command::new("bsdpipe")
             .arg("run")

@@ -6,7 +6,6 @@ use std::path::{Path, PathBuf};
 
 use clap::ValueEnum;
 use fastrand::Rng;
-use suite::system;
 
 use crate::stage::Style;
 
@@ -24,19 +23,21 @@ struct Generator<'a> {
     random: Rng,
     program: &'a Path,
     folder: &'a Path,
+    scale: u32,
     has_log: bool,
     marks: Vec<PathBuf>,
 }
 
 impl Script {
-    /// `program` is this one, and the script's files go in `folder`.
-    pub fn generate(seed: u64, program: &Path, folder: &Path) -> Self {
+    /// `program` is this one, and the script's files go in `folder`. Costs are multiplied by `scale`.
+    pub fn generate(seed: u64, scale: u32, program: &Path, folder: &Path) -> Self {
         let mut random = Rng::with_seed(seed);
         let has_log = random.u8(..4) == 0;
         let mut generator = Generator {
             random,
             program,
             folder,
+            scale,
             has_log,
             marks: Vec::new(),
         };
@@ -116,8 +117,7 @@ impl Generator<'_> {
             ""
         };
         let (program, style) = (self.program.display(), style.get_name());
-        // Under KASAN, a block's system calls alone can take as long as `SLOW`.
-        let cost = cost * system::slowdown();
+        let cost = cost * self.scale;
         format!("{program} stage {style} --cost {cost} --burst {burst}{compute}{log}")
     }
 
