@@ -74,6 +74,8 @@ struct Front {
     contents: Mutex<Contents>,
     /// The bytes that short reads of packets have dropped.
     dropped: RelaxedAtomic,
+    /// The total that readers had been given at the last trim. This cache line has room for it.
+    delivered_at_trim: RelaxedAtomic,
     /// The position of the first byte.
     tail: CacheAligned<AtomicUsize>,
 }
@@ -114,6 +116,7 @@ impl Ring {
             front <- pin_init!(Front {
                 contents <- new_mutex!(Contents::default(), c"bsdpipe::consumer"),
                 dropped: RelaxedAtomic::new(0),
+                delivered_at_trim: RelaxedAtomic::new(0),
                 tail: CacheAligned(AtomicUsize::new(FIRST_POSITION)),
             }),
             packets <- Packets::new(),
@@ -223,6 +226,14 @@ impl Ring {
     pub(super) fn delivered(&self) -> usize {
         let dropped = self.front.dropped.get();
         position::distance(FIRST_POSITION, self.drained()).saturating_sub(dropped)
+    }
+
+    /// What readers have been given since the last call, if `direct` bytes in all have bypassed the ring.
+    pub(super) fn delivered_since_trim(&self, direct: usize) -> usize {
+        let delivered = self.delivered().wrapping_add(direct);
+        let before = self.front.delivered_at_trim.get();
+        self.front.delivered_at_trim.set(delivered);
+        delivered.wrapping_sub(before)
     }
 
     /// Where the tail would be if the runs had gone through the buffer.

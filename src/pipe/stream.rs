@@ -20,6 +20,7 @@ use super::{
 };
 use crate::platform::{new_mutex, prelude::*, Mutex, Reclaim, RelaxedAtomic};
 
+/// With its delayed work, this just fills `kmalloc`'s 1 KiB. One more word would double that.
 #[pin_data]
 pub(super) struct Stream {
     #[pin]
@@ -35,8 +36,6 @@ pub(super) struct Stream {
     pub(super) was_spliced: RelaxedAtomic,
     /// It has been more than tiny, so it may have something to give back.
     pub(super) needs_trims: RelaxedAtomic,
-    /// The total that readers had been given at the last trim.
-    delivered_at_trim: RelaxedAtomic,
     /// A trim has found the ring in use, and leaves its work to the next writer.
     trim_is_overdue: RelaxedAtomic,
 }
@@ -50,7 +49,6 @@ impl Stream {
             splicer <- new_mutex!((), c"bsdpipe::splicer"),
             was_spliced: RelaxedAtomic::new(0),
             needs_trims: RelaxedAtomic::new(0),
-            delivered_at_trim: RelaxedAtomic::new(0),
             trim_is_overdue: RelaxedAtomic::new(0),
         }? Error)
     }
@@ -103,9 +101,7 @@ impl Reclaim for Stream {
     /// An idle pipe that holds data needs no further trim: whoever reads it will ask for one.
     fn trim(&self) -> bool {
         let direct = self.loan.totals.direct_bytes.get();
-        let delivered = self.ring.delivered().wrapping_add(direct);
-        let moved = delivered.wrapping_sub(self.delivered_at_trim.get());
-        self.delivered_at_trim.set(delivered);
+        let moved = self.ring.delivered_since_trim(direct);
         let grown = Some(self.ring.limit()).filter(|&limit| limit > self.ring.capacity());
         match policy::trim(self.ring.buffer_size().max(grown.unwrap_or(0)), moved) {
             Trim::Keep => {}

@@ -21,7 +21,7 @@ pub(crate) const LAP: usize = 2 * MAX_GROWTH;
 const LAP_NS: usize = 1_000_000;
 
 /// At this score a path holds for 64 laps, so the other's trials cost about 1%.
-const MAX_SCORE: isize = 3;
+const MAX_SCORE: i32 = 3;
 
 /// How far the stream had come at some time. Both wrap.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -74,7 +74,7 @@ pub(crate) struct Duel {
     stage: Stage,
     favours_direct: bool,
     /// Up for each duel that direct writes win, and down for each that they lose.
-    score: isize,
+    score: i32,
 }
 
 impl Duel {
@@ -150,7 +150,7 @@ impl Duel {
         }
     }
 
-    fn hold(&mut self, score: isize, points: isize, lap: usize) -> usize {
+    fn hold(&mut self, score: i32, points: i32, lap: usize) -> usize {
         self.score = score.clamp(-MAX_SCORE, MAX_SCORE);
         (self.stage, self.favours_direct) = (Stage::Holding, self.score > 0);
         // After an upset, either the work has changed or the lap was disturbed. The next duel tells.
@@ -167,7 +167,7 @@ impl Duel {
 /// The score for direct writes, from the times of the same number of bytes.
 ///
 /// A tie goes to the ring, which never makes the writer wait for the reader.
-fn points(direct_ns: usize, ring_ns: usize) -> isize {
+fn points(direct_ns: usize, ring_ns: usize) -> i32 {
     if direct_ns < ring_ns / 4 * 3 {
         2
     } else if direct_ns < ring_ns / 16 * 15 {

@@ -15,36 +15,57 @@ const BATCH: usize = 64 * PAGE;
 pub fn add(suite: &mut Suite) {
     cases!(suite.once:
         an_unused_pipe_takes_no_more_than_linuxs,
+        a_first_write_takes_under_2_kib,
         a_pipe_in_light_use_takes_at_most_twice_linuxs,
         a_splice_that_waits_for_a_socket_keeps_no_buffer,
         a_splice_takes_all_that_a_socket_has,
     );
 }
 
-fn an_unused_pipe_takes_no_more_than_linuxs() {
-    const PIPES: usize = 5000;
+/// Enough that a [`BATCH`] hardly shows in the figure for one.
+const MANY: usize = 5000;
+
+/// Of each of [`MANY`] pipes that hold `unread` bytes.
+fn footprint_among_many(kind: Kind, unread: usize) -> usize {
     require(
         "objects that no checker pads",
         !system::has_fault_injection(),
     );
-    system::allow_open_files(2 * PIPES + 100);
+    system::allow_open_files(2 * MANY + 100);
     system::run_on(0);
-    let measure = |kind: Kind, group: &Cgroup| {
-        // The table of descriptors grows now, and the pipes need no other memory of this process.
-        fcntl(std::io::stdin(), FcntlArg::F_DUPFD(2 * PIPES as i32 + 50)).unwrap();
-        kind.prove(kind.open().0, |seen| seen.ring_size == 0);
-        let before = group.charged();
-        (0..PIPES).for_each(|_| std::mem::forget(kind.open()));
-        (group.charged() - before) / PIPES
+    let bytes = stream::at(0, unread);
+    let open = || {
+        let (reader, writer) = kind.open();
+        assert_eq!(write(&writer, bytes), Ok(unread));
+        (reader, writer)
     };
-    let [linux, ours] = on_both(|kind| Confined::start(|group| measure(kind, group)).finish());
+    let measure = |group: &Cgroup| {
+        // The table of descriptors grows now, and the pipes need no other memory of this process.
+        fcntl(std::io::stdin(), FcntlArg::F_DUPFD(2 * MANY as i32 + 50)).unwrap();
+        kind.prove(open().0, |seen| (seen.ring_size == 0) == (unread == 0));
+        let before = group.charged();
+        (0..MANY).for_each(|_| std::mem::forget(open()));
+        (group.charged() - before) / MANY
+    };
+    Confined::start(measure).finish()
+}
+
+fn an_unused_pipe_takes_no_more_than_linuxs() {
+    let [linux, ours] = on_both(|kind| footprint_among_many(kind, 0));
     // Larger locks put the pipe in the allocator's next size.
     let locks = if system::is_real_time() {
         linux / 10
     } else {
         0
     };
-    assert!(ours <= linux + locks + BATCH / PIPES);
+    assert!(ours <= linux + locks + BATCH / MANY);
+}
+
+/// So the stream fits in `kmalloc`'s 1 KiB. The next size would waste as much again, and be zeroed too.
+fn a_first_write_takes_under_2_kib() {
+    require("locks of the usual size", !system::is_real_time());
+    let [unused, used] = [0, 100].map(|unread| footprint_among_many(Kind::Bsdpipe, unread));
+    assert!(used < unused + 2048, "from {unused} bytes to {used}");
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
