@@ -7,6 +7,10 @@
 
 use std::{process::Command, sync::Barrier};
 
+use nix::sys::{
+    resource::{UsageWho, getrusage},
+    time::TimeValLike,
+};
 use suite::{
     prelude::*,
     takeover::{self, Maker, maker, system_pipe},
@@ -61,10 +65,25 @@ fn cost_of_a_write(open: Open<'_>, writers: usize, size: usize) -> u128 {
 }
 
 /// The median of several rounds, since the kernel's own work falls in some.
-fn time_repeated(count: usize, mut work: impl FnMut()) -> u128 {
-    let mut rounds = [(); 5].map(|()| time_each(count, || (0..count).for_each(|_| work())));
+fn median_of(mut round: impl FnMut() -> u128) -> u128 {
+    let mut rounds = [(); 5].map(|()| round());
     rounds.sort();
     rounds[rounds.len() / 2]
+}
+
+fn time_repeated(count: usize, mut work: impl FnMut()) -> u128 {
+    median_of(|| time_each(count, || (0..count).for_each(|_| work())))
+}
+
+/// Its CPU time, since the clock of `ICOUNT=1` skips ahead while `exec` waits for the host's files.
+fn cost_of_a_command(command: &mut Command) -> u128 {
+    let used = || {
+        let usage = getrusage(UsageWho::RUSAGE_CHILDREN).unwrap();
+        (usage.user_time() + usage.system_time()).num_nanoseconds() as u128
+    };
+    let before = used();
+    assert!(command.status().unwrap().success());
+    used() - before
 }
 
 /// What each work costs with whatever `pipe` gives in that mode.
@@ -86,7 +105,6 @@ fn costs_in_mode(mode: &str, expected: Maker) -> [(&'static str, u128); 4] {
     // A random layout moves the cost of a fork by a tenth.
     let mut bash = Command::new("setarch");
     bash.args(["-R", "bash", "-c", &script]);
-    let shell = || assert!(bash.status().unwrap().success());
     [
         (
             "Making and closing a pipe",
@@ -99,7 +117,7 @@ fn costs_in_mode(mode: &str, expected: Maker) -> [(&'static str, u128); 4] {
         ),
         (
             "A turn of bash's x=$(echo a)",
-            time_repeated(1, shell) / TURNS as u128,
+            median_of(|| cost_of_a_command(&mut bash)) / TURNS as u128,
         ),
     ]
 }
