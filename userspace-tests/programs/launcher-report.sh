@@ -41,6 +41,7 @@ case_it_names_the_slowest_stage_and_who_waited() {
 }
 
 case_it_hints_at_small_calls_and_blames_the_right_side() {
+	[[ -e /proc/self/io ]] || skip 'for want of CONFIG_TASK_IO_ACCOUNTING'
 	"${report[@]}" -c 'dd if=/dev/zero bs=100 count=3000 status=none | wc -c; seq 1000 | while read -r n; do :; done'
 	holds '[.hints[] | [.program, .call]] == [["sh", "read"], ["dd", "write"]] and .hints[1].mean_bytes == 100'
 }
@@ -67,6 +68,7 @@ END
 # A busy machine samples less often, so the pipe lives longer each time.
 case_it_finds_the_pipe_of_a_static_program_by_sampling() {
 	local seconds
+	[[ -e /proc/thread-self/children ]] || skip 'for want of CONFIG_PROC_CHILDREN'
 	for seconds in 1 4 16; do
 		sleep $seconds | "${report[@]}" -- static-relay /dev/stdin copy >/dev/null
 		[[ $(<results.json) != *static-relay* ]] || break
