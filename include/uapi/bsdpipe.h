@@ -20,14 +20,22 @@
  * Marks, which are flags for personality(2), and so pass to children and outlast exec.
  * With takeover=launched, the kernel's own calls give bsdpipes to a task that has the first.
  * A task that has the second gets Linux's pipes from them, in every mode.
+ * The bsdpipes that they give to a task that has the third are bulk pipes.
  */
 #define BSDPIPE_PER_LAUNCHED 0x10000000
 #define BSDPIPE_PER_LINUX 0x20000000
+#define BSDPIPE_PER_BULK 0x40000000
+
+/*
+ * A flag for a new pair, which asks for a bulk pipe: a capacity of 1 MiB, or the limit if that is lower, and
+ * a block size of 64 KiB. A user who is past half of their allowance gets an ordinary pipe.
+ */
+#define BSDPIPE_BULK 0x40000000
 
 /**
  * struct bsdpipe_pair - the arguments of pipe2(2)
  * @fds: points to two ints, which receive the reading end and the writing end
- * @flags: any of O_CLOEXEC, O_NONBLOCK and O_DIRECT
+ * @flags: any of O_CLOEXEC, O_NONBLOCK, O_DIRECT and BSDPIPE_BULK
  */
 struct bsdpipe_pair {
 	__aligned_u64 fds;
@@ -85,7 +93,10 @@ struct bsdpipe_vmsplice {
 
 #define BSDPIPE_IOCTL_TYPE 0xBD
 
-/* Each ioctl returns what the call beside it returns, and fails as that call does. */
+/*
+ * Each ioctl returns what the call beside it returns, and fails as that call does.
+ * Under a seccomp filter, one that involves a pipe that takeover made gives ENOTTY: make the call itself.
+ */
 enum {
 	/* On the control device. */
 	BSDPIPE_PAIR = _IOW(BSDPIPE_IOCTL_TYPE, 0, struct bsdpipe_pair), /* pipe2 */
