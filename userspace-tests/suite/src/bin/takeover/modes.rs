@@ -4,7 +4,7 @@
 
 use std::path::Path;
 
-use abi::{BSDPIPE_PER_LAUNCHED as LAUNCHED, BSDPIPE_PER_LINUX as LINUX};
+use abi::{BSDPIPE_PER_BULK as BULK, BSDPIPE_PER_LAUNCHED as LAUNCHED, BSDPIPE_PER_LINUX as LINUX};
 use suite::{
     prelude::*,
     takeover::{self, Maker, maker, marked, system_pipe},
@@ -66,7 +66,8 @@ fn the_mode_and_the_marks_choose() {
 fn blksize_chooses_the_block_size_of_open_pipes() {
     const BLOCK: usize = 64 << 10;
     module::set("takeover", "all");
-    let own_inodes = [system_pipe(), Way::Pair.open(), Way::Fifo.open()];
+    let bulk = marked(LAUNCHED | BULK, system_pipe);
+    let own_inodes = [bulk, system_pipe(), Way::Pair.open(), Way::Fifo.open()];
     let fifo = pipe::open_ends(&new_fifo()).unwrap();
     assert_eq!(maker(&fifo.0), Maker::Takeover);
     let other_inodes = [fifo, Way::Device.open(), pipe::linux_pipe()];
@@ -77,9 +78,9 @@ fn blksize_chooses_the_block_size_of_open_pipes() {
         size as usize
     };
     for (value, sizes) in [
-        ("large", [BLOCK; 3]),
-        ("page", [PAGE; 3]),
-        ("auto", [BLOCK, PAGE, PAGE]),
+        ("large", [BLOCK; 4]),
+        ("page", [PAGE; 4]),
+        ("auto", [BLOCK, PAGE, PAGE, PAGE]),
     ] {
         module::set("blksize", value);
         assert_eq!(own_inodes.each_ref().map(block_size), sizes, "{value}");
