@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Calls that may block, each in a thread, and the signals that they get. Nothing here waits for a fixed time. */
+/* Calls that may block, each in a task of its own, and the signals that they get. Nothing here waits for a fixed time. */
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
 #include "case.h"
 
 enum { PAUSE_US = 200 };
@@ -17,33 +21,63 @@ static void *make_call(void *argument)
 	return NULL;
 }
 
-static bool sleeps(pid_t thread)
+/* The start of one of a task's files in /proc, which is empty if the task is gone. */
+static const char *read_about(pid_t task, const char *name)
 {
-	char path[64], text[128] = "";
+	static _Thread_local char text[128];
 
-	snprintf(path, sizeof(path), "/proc/self/task/%d/stat", thread);
-	int fd = open(path, O_RDONLY);
-	if (fd < 0)
-		return false;
-	bool asleep = read(fd, text, sizeof(text) - 1) > 0 && strstr(text, ") S ");
+	snprintf(text, sizeof(text), "/proc/%d/task/%d/%s", task, task, name);
+	int fd = open(text, O_RDONLY);
+	long length = fd < 0 ? 0 : read(fd, text, sizeof(text) - 1);
+	text[length > 0 ? length : 0] = '\0';
 	close(fd);
-	return asleep;
+	return text;
+}
+
+/* Its letter in /proc/PID/stat, or 0 if the task is gone. */
+static char state_of(pid_t task)
+{
+	const char *name_end = strstr(read_about(task, "stat"), ") ");
+
+	return name_end ? name_end[2] : 0;
+}
+
+void await_wchan(pid_t task, const char *function)
+{
+	while (!strstr(read_about(task, "wchan"), function))
+		usleep(PAUSE_US);
+}
+
+void await_state(pid_t task, const char *states)
+{
+	/* strchr finds a 0 too. */
+	while (!strchr(states, state_of(task)))
+		usleep(PAUSE_US);
 }
 
 bool blocks(struct call *call)
 {
-	while (!call->done && !(call->thread_id && sleeps(call->thread_id)))
+	while (!call->done && state_of(call->thread_id) != 'S')
 		usleep(PAUSE_US);
 	return !call->done;
 }
 
-struct call *start(const struct call *arguments)
+struct call *begin(const struct call *arguments)
 {
 	struct call *call = malloc(sizeof(*call));
 
 	MUST(call);
 	*call = *arguments;
 	MUST(pthread_create(&call->thread, NULL, make_call, call) == 0);
+	while (!call->thread_id)
+		usleep(PAUSE_US);
+	return call;
+}
+
+struct call *start(const struct call *arguments)
+{
+	struct call *call = begin(arguments);
+
 	blocks(call);
 	return call;
 }
@@ -51,6 +85,28 @@ struct call *start(const struct call *arguments)
 long finish(struct call *call)
 {
 	MUST(pthread_join(call->thread, NULL) == 0);
+	errno = call->error;
+	return call->result;
+}
+
+struct call *start_process(const struct call *arguments)
+{
+	struct call *call = (void *)TRY(mmap(NULL, sizeof(*call), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+
+	*call = *arguments;
+	if (TRY(fork()) == 0) {
+		TRY(prctl(PR_SET_PDEATHSIG, SIGKILL));
+		make_call(call);
+		_exit(EXIT_SUCCESS);
+	}
+	while (!call->thread_id)
+		usleep(PAUSE_US);
+	return call;
+}
+
+long reap(struct call *call)
+{
+	TRY(waitpid(call->thread_id, NULL, 0));
 	errno = call->error;
 	return call->result;
 }

@@ -32,6 +32,9 @@ enum {
 	LENDABLE = 8 * PAGE, /* Fits, and is over the threshold of direct writes. */
 	LARGE = 4 * CAPACITY,
 	STREAM_SIZE = 32 * CAPACITY,
+	BULK_CAPACITY = 1 << 20,
+	/* How long the stream is in a run on bulk pipes. */
+	BULK_STREAM_SIZE = STREAM_SIZE + 2 * BULK_CAPACITY,
 };
 
 /* Cases and their records: main.c and record.c. */
@@ -57,6 +60,12 @@ enum {
 	NEEDS_TAKEOVER = 1 << 8,
 	/* With --takeover, run on the devices too. */
 	ON_ANY_BSDPIPE = 1 << 9,
+	/* Run with the scratch disk at DISK, or skip on a kernel that cannot. */
+	ON_DISK = 1 << 10,
+	/* Tests a promise that Linux does not make. It has no record to match, and passes if each MUST holds. */
+	BEYOND_LINUX = 1 << 11,
+	/* Also run on bulk pipes, which are compared with Linux's at 1 MiB. Such a case counts in capacity(). */
+	BULK = 1 << 12,
 };
 
 struct subject {
@@ -64,6 +73,7 @@ struct subject {
 	bool is_bsdpipe;
 	enum { MAY_LEND, NEVER_LENDS, ALWAYS_LENDS } lending;
 	bool refers;
+	bool is_bulk;
 };
 
 extern struct subject subject;
@@ -137,9 +147,11 @@ struct pipe {
 	size_t sent, received;
 };
 
+/* A new pipe's, in this run. */
+long capacity(void);
 /* `flags` are those of pipe2(2). */
 struct pipe new_pipe(int flags);
-/* One that holds CAPACITY bytes and, having been given its size, will not grow. */
+/* One that holds its capacity. */
 struct pipe full_pipe(int flags);
 /* Linux's own, whatever the subject. */
 struct pipe linux_pipe(int flags);
@@ -150,8 +162,8 @@ bool has_counters(int fd);
 /* Whether it is the subject's kind of pipe, and made by takeover if it should be. */
 bool is_of_subject(int fd);
 #define require_kind(fd) MUST(is_of_subject(fd))
-/* Sets or clears this thread's BSDPIPE_PER_LINUX. */
-void mark_for_linux(bool marked);
+/* Gives this thread the marks with which the kernel's own calls make the subject's kind of pipe. */
+void mark_for_subject(void);
 /* Checks by the counters that a blocking write of LENDABLE or more took the path that this run is for. */
 void prove_path(int fd);
 /* Checks by the counters, if this run refers to pages, that so many bytes have entered with no copy. */
@@ -171,12 +183,24 @@ struct pipe unix_sockets(int type);
 /* Skips the case on a kernel that has no IP. */
 struct pipe loopback_sockets(int type);
 
+/* An ext4 file system on the VM's scratch disk: disk.c. */
+
+#define DISK "/mnt/disk"
+
+/* Gives false if the kernel has no such disk. */
+bool mount_disk(void);
+void freeze_disk(void);
+/* Does nothing unless it is frozen. */
+void thaw_disk(void);
+
 /* Data and small probes: traffic.c. */
 
 /* What every pipe carries. No part of it repeats another. */
-extern char stream[STREAM_SIZE];
-extern char scratch[STREAM_SIZE];
+extern char stream[BULK_STREAM_SIZE];
+extern char scratch[BULK_STREAM_SIZE];
 
+/* STREAM_SIZE, or in a run on bulk pipes BULK_STREAM_SIZE. */
+long stream_size(void);
 void make_stream(void);
 /* One write(2) of the stream's next bytes. */
 long put(struct pipe *pipe, size_t length);
@@ -202,6 +226,8 @@ bool holds_stream(int file, off_t offset, size_t length);
 /* The stream's first `length` bytes, followed by memory that faults. */
 char *before_fault(size_t length);
 void become_nobody(void);
+/* Keeps this thread, and those that it starts, on one processor. */
+void run_on(int cpu);
 
 /* Calls that may block: call.c. */
 
@@ -211,7 +237,7 @@ struct call {
 	struct pipe *pipe;
 	int in, out, flags;
 	size_t length;
-	const char *path;
+	const char *path, *bytes;
 
 	pthread_t thread;
 	atomic_int thread_id;
@@ -222,8 +248,11 @@ struct call {
 
 /* Makes a call in a thread of its own, and returns once that sleeps or is done. */
 #define START(function, ...) start(&(struct call){ .run = function, __VA_ARGS__ })
+/* The same, but returns as soon as the thread runs. */
+#define BEGIN(function, ...) begin(&(struct call){ .run = function, __VA_ARGS__ })
 
 struct call *start(const struct call *call);
+struct call *begin(const struct call *call);
 struct call *start_put(struct pipe *pipe, size_t length);
 struct call *start_get(struct pipe *pipe, size_t length);
 /* A write(2) of bytes that are no part of the stream, for a writer that has rivals. */
@@ -238,6 +267,15 @@ bool blocks(struct call *call);
 long finish(struct call *call);
 /* Waits until `wanted` calls are done and the others sleep, and returns how many are done. */
 int count_done(struct call **calls, int count, int wanted);
+/* Waits until a thread or process is in one of these states of /proc/PID/stat, such as "SD", or is gone. */
+void await_state(pid_t task, const char *states);
+/* Waits until it sleeps in this function of the kernel. */
+void await_wchan(pid_t task, const char *function);
+/* Makes a call in a process of its own, which dies with this one. The call's result is there once `done` is set. */
+#define START_PROCESS(function, ...) start_process(&(struct call){ .run = function, __VA_ARGS__ })
+struct call *start_process(const struct call *call);
+/* Waits for such a process to end, and gives the call's result. */
+long reap(struct call *call);
 /* Sends the call a signal, whose handler has these sigaction(2) flags, and waits until that has run. */
 void interrupt(struct call *call, int flags);
 

@@ -6,7 +6,8 @@
  * usage: PROGRAM [--takeover] [--list | --show] [WORD...]
  *        PROGRAM --case CASE linux|bsdpipe
  *
- * A run is named CASE/WAY/PATH. Words choose the runs whose name holds one. --show prints what Linux's pipe gives.
+ * A run is named CASE/WAY/PATH. Words choose the runs whose name holds one. --show prints what Linux's pipe gives,
+ * at 1 MiB too for a BULK case.
  * --takeover makes pipes and calls by the system calls alone, on fewer paths. The module must have takeover=all.
  * --case runs a LAUNCHED case in this process, which must get that kind of pipe from pipe(3).
  */
@@ -47,8 +48,10 @@ static const struct path {
 	{ "always", TWO_PAGES, "always", "10", "auto", ALWAYS_LENDS, 0, ONLY_REFERS, false },
 	{ "held", TWO_PAGES, "always", "100", "auto", ALWAYS_LENDS, LENDS, ONLY_REFERS, false },
 	{ "refer", TWO_PAGES, "adaptive", "10", "refer", MAY_LEND, SPLICES, 0, false },
+	{ "bulk", TWO_PAGES, "adaptive", "10", "auto", MAY_LEND, BULK, ONLY_REFERS, false },
 	{ "adaptive", TWO_PAGES, "adaptive", "10", "auto", MAY_LEND, 0, LAUNCHED, true },
 	{ "held", TWO_PAGES, "always", "100", "auto", ALWAYS_LENDS, LENDS, LAUNCHED, true },
+	{ "bulk", TWO_PAGES, "adaptive", "10", "auto", MAY_LEND, BULK, LAUNCHED, true },
 };
 
 /* What one run saw. */
@@ -114,6 +117,7 @@ static void launch(const struct test_case *test)
 /* Standard output goes into the record too, for what a case's own children print. */
 static void run(const struct test_case *test, struct subject on, struct record *record)
 {
+	bool has_disk = (test->flags & ON_DISK) && mount_disk();
 	int status = 0, file = TRY(memfd_create("record", 0));
 
 	add_flags(file, O_APPEND);
@@ -125,12 +129,18 @@ static void run(const struct test_case *test, struct subject on, struct record *
 		subject = on;
 		if (test->flags & LAUNCHED)
 			launch(test);
-		mark_for_linux(!subject.is_bsdpipe);
+		if ((test->flags & ON_DISK) && !has_disk)
+			_exit(SKIP_STATUS);
+		mark_for_subject();
+		make_stream();
 		count_sigpipes();
 		test->run();
 		_exit(EXIT_SUCCESS);
 	}
 	bool hung = !ends_in_time(test, child);
+	/* A call that waits for a frozen file system cannot be killed. */
+	if (has_disk)
+		thaw_disk();
 	if (hung) {
 		kill(child, SIGKILL);
 		dprintf(file, ends_in_time(test, child) ? "hung here\n" : "hung here, and cannot be killed\n");
@@ -142,10 +152,15 @@ static void run(const struct test_case *test, struct subject on, struct record *
 	size_t length = TRY(pread(file, record->text, sizeof(record->text), 0));
 	MUST(length < sizeof(record->text));
 	record->text[length] = '\0';
-	record->outcome = hung ? HUNG : status == 0 && length > 0 ? ENDED : GAVE_UP;
+	record->outcome = hung ? HUNG : status == 0 && (length > 0 || (test->flags & BEYOND_LINUX)) ? ENDED : GAVE_UP;
 	if (WIFEXITED(status) && WEXITSTATUS(status) == SKIP_STATUS)
 		record->outcome = SKIPPED;
 	close(file);
+}
+
+static bool is_bulk(const struct path *path)
+{
+	return path->needed_flags & BULK;
 }
 
 static bool is_chosen(const struct test_case *test, const struct way *way, const struct path *path)
@@ -157,6 +172,9 @@ static bool is_chosen(const struct test_case *test, const struct way *way, const
 	if (path->is_for_takeover != takeover || (!takeover && (test->flags & NEEDS_TAKEOVER)))
 		return false;
 	if (takeover && way->flag == DEVICE && !(test->flags & ON_ANY_BSDPIPE))
+		return false;
+	/* Only takeover makes bulk FIFOs. */
+	if (is_bulk(path) && way->flag != PAIR && !(takeover && way->flag == FIFO))
 		return false;
 	snprintf(name, sizeof(name), "%s/%s/%s", test->name, way->name, path->name);
 	for (char **word = words; *word; word++)
@@ -191,17 +209,18 @@ enum verdict { FAILED, PASSED, IGNORED };
 static enum verdict judge(const struct test_case *test)
 {
 	static struct record expected, seen;
-	int expected_way = 0;
+	struct subject known = { 0 };
 	bool passed = true;
 
 	FOR_EACH(way, ways) {
 		FOR_EACH(path, paths) {
 			if (!is_chosen(test, way, path))
 				continue;
-			if (expected_way != linux_way(test, way->flag)) {
-				expected_way = linux_way(test, way->flag);
-				run(test, (struct subject){ .way = expected_way }, &expected);
-			}
+			struct subject oracle = { .way = linux_way(test, way->flag), .is_bulk = is_bulk(path) };
+			if (test->flags & BEYOND_LINUX)
+				expected = (struct record){ .outcome = ENDED };
+			else if (oracle.way != known.way || oracle.is_bulk != known.is_bulk)
+				run(test, known = oracle, &expected);
 			if (expected.outcome == SKIPPED)
 				return IGNORED;
 			if (expected.outcome != ENDED) {
@@ -210,7 +229,7 @@ static enum verdict judge(const struct test_case *test)
 			}
 			select_path(path);
 			bool refers = !strcmp(path->splice, "refer") || (takeover && way->flag != DEVICE);
-			run(test, (struct subject){ way->flag, true, path->lending, refers }, &seen);
+			run(test, (struct subject){ way->flag, true, path->lending, refers, oracle.is_bulk }, &seen);
 			if (seen.outcome == ENDED && !strcmp(seen.text, expected.text))
 				continue;
 
@@ -224,6 +243,17 @@ static enum verdict judge(const struct test_case *test)
 		}
 	}
 	return passed ? PASSED : FAILED;
+}
+
+static void show(const struct test_case *test)
+{
+	static struct record shown;
+	int way = linux_way(test, test->flags & PAIR ?: FIFO);
+
+	for (int bulk = 0; bulk <= !!(test->flags & BULK); bulk++) {
+		run(test, (struct subject){ .way = way, .is_bulk = bulk }, &shown);
+		printf("%s%s\n%s\n", test->name, bulk ? ", at 1 MiB" : "", shown.text);
+	}
 }
 
 static int run_here(const char *name, const char *kind)
@@ -240,8 +270,6 @@ static int run_here(const char *name, const char *kind)
 
 int main(int count, char **arguments)
 {
-	static struct record shown;
-
 	takeover = count > 1 && !strcmp(arguments[1], "--takeover");
 	count -= takeover;
 	arguments += takeover;
@@ -267,8 +295,7 @@ int main(int count, char **arguments)
 		if (lists) {
 			puts(test->name);
 		} else if (shows) {
-			run(test, (struct subject){ .way = linux_way(test, test->flags & PAIR ?: FIFO) }, &shown);
-			printf("%s\n%s\n", test->name, shown.text);
+			show(test);
 		} else {
 			static const char *const names[] = { [FAILED] = "FAILED", [PASSED] = "ok", [IGNORED] = "ignored" };
 			enum verdict verdict = judge(test);

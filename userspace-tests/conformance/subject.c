@@ -30,14 +30,27 @@ bool has_counters(int fd)
 
 bool is_of_subject(int fd)
 {
+	if (subject.is_bsdpipe && (counter(fd, "bsdpipe_bulk:") == 1) != subject.is_bulk)
+		return false;
 	return counter(fd, "bsdpipe_takeover:") == (subject.is_bsdpipe ? takeover && subject.way != DEVICE : -1);
 }
 
-void mark_for_linux(bool marked)
+static void mark(int marks)
 {
-	int others = personality(0xffffffff) & ~BSDPIPE_PER_LINUX;
+	TRY(personality((personality(0xffffffff) & ~BSDPIPE_PER_LINUX) | marks));
+}
 
-	TRY(personality(others | (marked ? BSDPIPE_PER_LINUX : 0)));
+void mark_for_subject(void)
+{
+	if (!subject.is_bsdpipe)
+		mark(BSDPIPE_PER_LINUX);
+	else
+		mark(takeover && subject.is_bulk ? BSDPIPE_PER_LAUNCHED | BSDPIPE_PER_BULK : 0);
+}
+
+long capacity(void)
+{
+	return subject.is_bulk ? BULK_CAPACITY : CAPACITY;
 }
 
 static bool needs_ioctls(void)
@@ -88,6 +101,8 @@ struct pipe new_pipe(int flags)
 		TRY(fcntl(fds[1], F_SETFL, flags));
 	}
 	require_kind(fds[0]);
+	if (subject.is_bulk && !subject.is_bsdpipe)
+		TRY(fcntl(fds[0], F_SETPIPE_SZ, BULK_CAPACITY));
 	return (struct pipe){ .r = fds[0], .w = fds[1] };
 }
 
@@ -95,8 +110,7 @@ struct pipe full_pipe(int flags)
 {
 	struct pipe pipe = new_pipe(flags | O_NONBLOCK);
 
-	TRY(pipe_set_size(pipe.w, CAPACITY));
-	MUST(put(&pipe, CAPACITY) == CAPACITY);
+	MUST(put(&pipe, capacity()) == capacity());
 	remove_flags(pipe.r, ~flags & O_NONBLOCK);
 	remove_flags(pipe.w, ~flags & O_NONBLOCK);
 	return pipe;
@@ -106,9 +120,11 @@ struct pipe linux_pipe(int flags)
 {
 	int fds[2];
 
-	mark_for_linux(true);
+	mark(BSDPIPE_PER_LINUX);
 	TRY(pipe2(fds, flags));
-	mark_for_linux(!subject.is_bsdpipe);
+	mark_for_subject();
+	if (subject.is_bulk)
+		TRY(fcntl(fds[0], F_SETPIPE_SZ, BULK_CAPACITY));
 	MUST(!takeover || !has_counters(fds[0]));
 	return (struct pipe){ .r = fds[0], .w = fds[1] };
 }
@@ -117,7 +133,7 @@ long pipe_create(int *fds, int flags)
 {
 	/* High, so that the same descriptors are free on either subject. */
 	enum { CONTROL = 500 };
-	struct bsdpipe_pair pair = { .fds = (uintptr_t)fds, .flags = flags };
+	struct bsdpipe_pair pair = { .fds = (uintptr_t)fds, .flags = flags | (subject.is_bulk ? BSDPIPE_BULK : 0) };
 
 	if (!needs_ioctls())
 		return syscall(SYS_pipe2, fds, flags);

@@ -1,5 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Checked reads and writes, and small probes of a descriptor. */
+#include <sched.h>
 #include <stdint.h>
 #include <sys/mman.h>
 
@@ -7,16 +8,23 @@
 
 enum { NOBODY = 65534 };
 
-_Alignas(PAGE) char stream[STREAM_SIZE];
-_Alignas(PAGE) char scratch[STREAM_SIZE];
+_Alignas(PAGE) char stream[BULK_STREAM_SIZE];
+_Alignas(PAGE) char scratch[BULK_STREAM_SIZE];
 
+long stream_size(void)
+{
+	return subject.is_bulk ? BULK_STREAM_SIZE : STREAM_SIZE;
+}
+
+/* It goes on from where it last stopped. A stream that was always long would slow every fork. */
 void make_stream(void)
 {
-	uint64_t state = 1;
+	static uint64_t state = 1;
+	static long made;
 
-	for (size_t i = 0; i < sizeof(stream); i++) {
+	for (long size = stream_size(); made < size; made += sizeof(uint32_t)) {
 		state = state * 6364136223846793005u + 1442695040888963407u;
-		stream[i] = state >> 56;
+		memcpy(stream + made, &(uint32_t){ state >> 32 }, sizeof(uint32_t));
 	}
 }
 
@@ -38,7 +46,7 @@ long received(struct pipe *pipe, long result)
 
 long put(struct pipe *pipe, size_t length)
 {
-	MUST(pipe->sent + length <= STREAM_SIZE);
+	MUST(pipe->sent + length <= (size_t)stream_size());
 	return sent(pipe, write(pipe->w, stream + pipe->sent, length));
 }
 
@@ -125,4 +133,13 @@ void become_nobody(void)
 {
 	TRY(setgid(NOBODY));
 	TRY(setuid(NOBODY));
+}
+
+void run_on(int cpu)
+{
+	cpu_set_t set;
+
+	CPU_ZERO(&set);
+	CPU_SET(cpu % sysconf(_SC_NPROCESSORS_ONLN), &set);
+	TRY(sched_setaffinity(0, sizeof(set), &set));
 }

@@ -20,19 +20,6 @@ CASE(differs_in_the_calls_that_the_kernel_keeps_for_its_own_pipe, ALL | ON_ANY_B
 	DIFFERS_UNLESS_TAKEOVER(splice(p.r, NULL, stream_file(0), NULL, 1, 0), 1, -EINVAL);
 }
 
-CASE(differs_in_counting_bytes_and_not_slots, ALL)
-{
-	struct pipe p = new_pipe(O_NONBLOCK);
-
-	/* No two of these share a page. */
-	for (int i = 0; i < CAPACITY / PAGE; i++)
-		put(&p, PAGE / 2 + 1);
-	DIFFERS(events(p.w) & POLLOUT, 0, POLLOUT);
-	DIFFERS(put(&p, PAGE), -EAGAIN, PAGE);
-	get(&p, 3 * PAGE);
-	DIFFERS(pipe_set_size(p.w, CAPACITY / 2), -EBUSY, CAPACITY / 2);
-}
-
 CASE(differs_in_that_a_pair_keeps_its_times, PAIR)
 {
 	static const struct timespec long_ago[] = { { .tv_sec = 1 }, { .tv_sec = 1 } };
@@ -47,12 +34,12 @@ CASE(differs_in_that_a_pair_keeps_its_times, PAIR)
 	DIFFERS(status.st_atime > 1, false, true);
 }
 
-CASE(differs_in_the_block_size_under_takeover, ALL)
+CASE(differs_in_the_block_size_of_a_bulk_pair, PAIR | BULK)
 {
 	struct stat status;
 
 	TRY(fstat(new_pipe(0).r, &status));
-	DIFFERS(status.st_blksize, PAGE, takeover && subject.way == PAIR ? 65536 : PAGE);
+	DIFFERS(status.st_blksize, PAGE, subject.is_bulk ? 65536 : PAGE);
 }
 
 CASE(differs_in_the_file_system_of_a_pair, PAIR)
@@ -83,16 +70,6 @@ CASE(differs_in_that_a_numbered_pipe_is_a_device, DEVICE | ON_ANY_BSDPIPE)
 	DIFFERS(fallocate(p.w, 0, 0, PAGE), -ESPIPE, -ENODEV);
 }
 
-CASE(differs_in_that_nowait_works_on_every_end, ALL)
-{
-	int spliced = new_pipe(0).r, reopened = TRY(reopen(spliced, O_RDONLY));
-	struct iovec byte = { scratch, 1 };
-
-	DIFFERS(preadv2(reopened, &byte, 1, -1, RWF_NOWAIT), -EOPNOTSUPP, -EAGAIN);
-	pipe_vmsplice(spliced, &byte, 1, SPLICE_F_NONBLOCK);
-	DIFFERS(preadv2(spliced, &byte, 1, -1, RWF_NOWAIT), -EOPNOTSUPP, -EAGAIN);
-}
-
 /* Not with splice=refer, nor in a pipe that takeover made: see references.c. */
 CASE(differs_in_that_spliced_pages_are_copied, ALL | ON_ANY_BSDPIPE)
 {
@@ -120,17 +97,6 @@ CASE(differs_in_that_splice_with_a_linux_pipe_takes_it_for_a_file, ALL | ON_ANY_
 	DIFFERS(sendfile(other.w, p.r, NULL, 1), -EINVAL, 1);
 	add_flags(p.w, O_APPEND);
 	DIFFERS_UNLESS_TAKEOVER(splice(other.r, NULL, p.w, NULL, 1, 0), 1, -EINVAL);
-}
-
-CASE(differs_in_that_a_packet_never_joins_earlier_bytes, ALL)
-{
-	struct pipe p = new_pipe(0);
-
-	put(&p, 10);
-	add_flags(p.w, O_DIRECT);
-	put(&p, 20);
-	put(&p, 30);
-	DIFFERS(get(&p, PAGE), 60, 30);
 }
 
 static long splice_a_page(struct call *call)
@@ -172,15 +138,16 @@ CASE(differs_in_refusing_sendfile_from_a_socket, ALL | ON_ANY_BSDPIPE)
 	DIFFERS_UNLESS_TAKEOVER(sendfile(p.w, sockets.r, NULL, PAGE), 10, -EINVAL);
 }
 
-CASE(differs_in_where_a_bad_buffer_stops_a_copy, ALL)
+/* The rest of this promise is in writers.c. */
+CASE(differs_in_that_no_bytes_join_a_write_that_is_half_done, ALL | BULK)
 {
-	struct pipe written = new_pipe(O_NONBLOCK), read_from = new_pipe(0);
+	struct pipe p = new_pipe(0);
 
-	put(&written, 10);
-	DIFFERS(write(written.w, before_fault(PAGE + 200), 2 * PAGE + 100), PAGE + 100, PAGE);
-	put(&read_from, 2 * PAGE);
-	get(&read_from, PAGE - 100);
-	DIFFERS(read(read_from.r, before_fault(200), PAGE), 100, -EFAULT);
+	/* Every slot is taken, but the last has room for the first 50 bytes, and for more. */
+	put(&p, capacity() - PAGE + 100);
+	SEE(blocks(start_put(&p, PAGE + 50)));
+	SEE(queued(p.r));
+	DIFFERS(write(reopen(p.w, O_WRONLY | O_NONBLOCK), stream, 1), 1, -EAGAIN);
 }
 
 CASE(differs_in_having_no_notification_pipes, PAIR)
@@ -215,16 +182,4 @@ CASE(differs_in_having_limits_of_its_own, PAIR)
 	TRY(seteuid(0));
 	swap_setting(limit, old);
 	DIFFERS_UNLESS_TAKEOVER(result == LARGE, false, true);
-}
-
-CASE(differs_in_that_a_call_that_moves_nothing_sends_no_sigio, ALL)
-{
-	struct pipe empty = new_pipe(O_NONBLOCK), full = full_pipe(O_NONBLOCK);
-
-	send_sigpipe_for_sigio(empty.w);
-	send_sigpipe_for_sigio(full.r);
-	get(&empty, 1);
-	DIFFERS(got_sigpipe(), true, false);
-	put(&full, 1);
-	DIFFERS(got_sigpipe(), true, false);
 }

@@ -29,6 +29,11 @@ CASE(identity_is_an_empty_fifo_even_with_data_queued, PAIR | FIFO)
 	SEE(status.st_rdev);
 }
 
+CASE(identity_has_a_block_size_of_a_page, ALL)
+{
+	SEE(status_of(new_pipe(0).r).st_blksize);
+}
+
 CASE(identity_is_one_inode_for_each_pipe, ALL)
 {
 	struct pipe p = new_pipe(0), other = new_pipe(0);

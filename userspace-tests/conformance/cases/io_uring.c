@@ -46,7 +46,7 @@ static long completion(void)
 	return result < 0 ? -1 : result;
 }
 
-CASE(io_uring_moves_data_that_is_ready, ALL | AS_PIPE)
+CASE(io_uring_moves_data_that_is_ready, ALL)
 {
 	struct pipe p = new_pipe(0);
 
@@ -56,7 +56,7 @@ CASE(io_uring_moves_data_that_is_ready, ALL | AS_PIPE)
 	SEE(received(&p, completion()));
 }
 
-CASE(io_uring_read_waits_for_data_and_for_end_of_file, ALL | AS_PIPE)
+CASE(io_uring_read_waits_for_data_and_for_end_of_file, ALL)
 {
 	struct pipe p = new_pipe(0);
 
@@ -69,7 +69,22 @@ CASE(io_uring_read_waits_for_data_and_for_end_of_file, ALL | AS_PIPE)
 	SEE(completion());
 }
 
-CASE(io_uring_reads_a_large_write, ALL | AS_PIPE | LENDS)
+/* A plain read would give end of file. Since a FIFO refuses RWF_NOWAIT, io_uring polls first. */
+CASE(io_uring_read_waits_for_a_fifos_first_writer, NAMED | BULK)
+{
+	const char *path = new_name();
+	struct pipe p = { .r = TRY(open(path, O_RDONLY | O_NONBLOCK)) };
+
+	require_kind(p.r);
+	remove_flags(p.r, O_NONBLOCK);
+	submit_get(&p, PAGE);
+	SEE(io_uring_cq_ready(&ring));
+	p.w = TRY(open(path, O_WRONLY));
+	put(&p, 10);
+	SEE(received(&p, completion()));
+}
+
+CASE(io_uring_reads_a_large_write, ALL | LENDS)
 {
 	struct pipe p = new_pipe(0);
 	struct call *writer = start_put(&p, LARGE);
@@ -82,7 +97,7 @@ CASE(io_uring_reads_a_large_write, ALL | AS_PIPE | LENDS)
 	prove_path(p.r);
 }
 
-CASE(io_uring_write_waits_for_room_and_for_no_reader, ALL | AS_PIPE)
+CASE(io_uring_write_waits_for_room_and_for_no_reader, ALL)
 {
 	struct pipe p = full_pipe(0);
 
@@ -95,7 +110,7 @@ CASE(io_uring_write_waits_for_room_and_for_no_reader, ALL | AS_PIPE)
 	SEE(completion());
 }
 
-CASE(io_uring_write_takes_what_fits, ALL | AS_PIPE)
+CASE(io_uring_write_takes_what_fits, ALL)
 {
 	struct pipe p = new_pipe(0);
 
@@ -104,7 +119,7 @@ CASE(io_uring_write_takes_what_fits, ALL | AS_PIPE)
 	SEE(get(&p, LARGE));
 }
 
-CASE(io_uring_uses_registered_buffers, ALL | AS_PIPE)
+CASE(io_uring_uses_registered_buffers, ALL)
 {
 	struct pipe p = new_pipe(0);
 	struct iovec buffers[] = { { stream, CAPACITY }, { scratch, CAPACITY } };
@@ -120,7 +135,7 @@ CASE(io_uring_uses_registered_buffers, ALL | AS_PIPE)
 	SEE(received(&p, completion()));
 }
 
-CASE(io_uring_read_that_is_cancelled_takes_nothing, ALL | AS_PIPE)
+CASE(io_uring_read_that_is_cancelled_takes_nothing, ALL)
 {
 	struct pipe p = new_pipe(0);
 	struct io_uring_sync_cancel_reg cancel = { .fd = p.r, .flags = IORING_ASYNC_CANCEL_FD, .timeout = { -1, -1 } };
@@ -132,7 +147,7 @@ CASE(io_uring_read_that_is_cancelled_takes_nothing, ALL | AS_PIPE)
 	SEE(get(&p, PAGE));
 }
 
-CASE(io_uring_multishot_poll_fires_for_every_write, ALL | AS_PIPE)
+CASE(io_uring_multishot_poll_fires_for_every_write, ALL)
 {
 	struct pipe p = new_pipe(0);
 

@@ -63,6 +63,33 @@ CASE(packets_begin_and_end_with_the_flag, ALL | LENDS)
 		SEE(get(&p, LARGE));
 }
 
+CASE(packets_join_plain_bytes_whose_slot_has_room, ALL)
+{
+	struct pipe p = new_pipe(O_NONBLOCK);
+
+	put(&p, 10);
+	add_flags(p.w, O_DIRECT);
+	put(&p, 20);
+	put(&p, 30);
+	SEE(get(&p, PAGE));
+	remove_flags(p.w, O_DIRECT);
+	put(&p, PAGE - 10);
+	add_flags(p.w, O_DIRECT);
+	put(&p, PAGE + 5);
+	put(&p, 20);
+	SEE(get(&p, LARGE));
+	SEE(get(&p, LARGE));
+}
+
+CASE(packets_take_a_slot_each, ALL | BULK)
+{
+	struct pipe p = new_pipe(O_DIRECT | O_NONBLOCK);
+
+	while (put(&p, 1) == 1) {}
+	SEE(queued(p.r));
+	SEE(events(p.w));
+}
+
 CASE(packets_are_not_made_by_the_reading_end, ALL)
 {
 	struct pipe p = new_pipe(0);

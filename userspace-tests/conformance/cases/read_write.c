@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /* Reads and writes, blocking and not, and what they give once the other end is gone. */
 #include <limits.h>
+#include <sys/sendfile.h>
 
 #include "case.h"
 
@@ -224,7 +225,7 @@ CASE(no_reader_sends_no_signal_with_rwf_nosignal, ALL | LENDS)
 	prove_path(p.w);
 }
 
-CASE(nowait_works_on_blocking_ends, ALL | AS_PIPE)
+CASE(nowait_works_on_the_blocking_ends_of_a_pair_alone, ALL)
 {
 	struct pipe p = new_pipe(0);
 
@@ -236,7 +237,7 @@ CASE(nowait_works_on_blocking_ends, ALL | AS_PIPE)
 	SEE(get_with(&p, 1, RWF_NOWAIT));
 }
 
-CASE(nowait_beside_a_blocked_writer, ALL | AS_PIPE | LENDS)
+CASE(nowait_beside_a_blocked_writer, ALL | LENDS)
 {
 	struct pipe p = new_pipe(0);
 
@@ -244,6 +245,66 @@ CASE(nowait_beside_a_blocked_writer, ALL | AS_PIPE | LENDS)
 	SEE(put_with(&p, 1, RWF_NOWAIT));
 	SEE(get_with(&p, PAGE - 1, RWF_NOWAIT));
 	prove_path(p.r);
+}
+
+CASE(nowait_is_refused_on_a_reopened_end, PAIR)
+{
+	struct pipe p = new_pipe(0), reopened = { .r = TRY(reopen(p.r, O_RDONLY)), .w = TRY(reopen(p.w, O_WRONLY)) };
+
+	SEE(get_with(&reopened, 1, RWF_NOWAIT));
+	SEE(put_with(&reopened, 1, RWF_NOWAIT));
+	SEE(get_with(&p, 1, RWF_NOWAIT));
+}
+
+#define SEE_NOWAIT(p) (SEE(put_with(p, 1, RWF_NOWAIT)), SEE(get_with(p, 1, RWF_NOWAIT)))
+
+BETWEEN_PIPES(nowait_is_refused_on_an_end_that_was_spliced_but_not_after_tee, PAIR)
+{
+	to.sent = put(&from, 10);
+	SEE(pipe_tee(from.r, to.w, 10, 0));
+	SEE_NOWAIT(&from);
+	SEE_NOWAIT(&to);
+	from.received += SEE(move(&from, &to, 1, 0));
+	SEE_NOWAIT(&from);
+	SEE_NOWAIT(&to);
+}
+
+CASE(nowait_is_refused_after_vmsplice_and_a_splice_with_a_file, PAIR | SPLICES)
+{
+	struct pipe memory = new_pipe(0), file = new_pipe(0);
+
+	SEE(pipe_vmsplice(memory.r, &(struct iovec){ scratch, 1 }, 1, SPLICE_F_NONBLOCK));
+	SEE_NOWAIT(&memory);
+	SEE(vmsplice_in(&memory, 1, 0));
+	SEE_NOWAIT(&memory);
+	SEE(sent(&file, pipe_splice(stream_file(10), NULL, file.w, NULL, 10, 0)));
+	SEE_NOWAIT(&file);
+	file.received += SEE(pipe_splice(file.r, NULL, stream_file(0), NULL, 1, 0));
+	SEE_NOWAIT(&file);
+}
+
+CASE(nowait_outlasts_sendfile, PAIR | SPLICES)
+{
+	struct pipe p = new_pipe(0);
+
+	SEE(sent(&p, sendfile(p.w, stream_file(10), NULL, 10)));
+	SEE_NOWAIT(&p);
+}
+
+CASE(bad_buffer_stops_a_copy_at_the_last_whole_slot, ALL | LENDS)
+{
+	struct pipe written = new_pipe(O_NONBLOCK), waited_for = new_pipe(0), read_from = new_pipe(0);
+
+	put(&written, 10);
+	SEE(write(written.w, before_fault(PAGE + 200), 2 * PAGE + 100));
+	SEE(queued(written.r));
+	put(&waited_for, 10);
+	SEE(write(waited_for.w, before_fault(LENDABLE + 200), LENDABLE + PAGE + 100));
+	SEE(queued(waited_for.r));
+	put(&read_from, 2 * PAGE);
+	get(&read_from, PAGE - 100);
+	SEE(read(read_from.r, before_fault(200), PAGE));
+	SEE(queued(read_from.r));
 }
 
 CASE(bad_buffer_queues_nothing_of_a_small_write, ALL)

@@ -282,6 +282,18 @@ CASE(sigio_comes_to_the_writer_for_every_read, ALL)
 	SEE(signalled(p.w));
 }
 
+CASE(sigio_comes_to_the_other_side_of_a_call_that_gives_eagain, ALL)
+{
+	struct pipe empty = new_pipe(O_NONBLOCK), full = full_pipe(O_NONBLOCK);
+
+	ask_for_signals(empty.w);
+	ask_for_signals(full.r);
+	SEE(get(&empty, 1));
+	SEE(signalled(empty.w));
+	SEE(put(&full, 1));
+	SEE(signalled(full.r));
+}
+
 CASE(sigio_stops_when_asked, ALL)
 {
 	struct pipe p = new_pipe(0);

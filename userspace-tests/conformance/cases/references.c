@@ -200,7 +200,7 @@ CASE(spliced_pages_keep_their_order_among_bytes_and_packets, ALL | SPLICES)
 	prove_references(p.r, LENGTH(steps) * 3 * PAGE);
 }
 
-CASE(tiny_spliced_pages_take_a_page_of_room_each, ALL | SPLICES | ONLY_REFERS)
+CASE(tiny_spliced_pages_take_a_slot_each, ALL | SPLICES)
 {
 	struct pipe p = new_pipe(0);
 	struct iovec bytes[100];

@@ -26,7 +26,6 @@ CASE(splice_from_a_file_takes_what_fits_and_then_waits, ALL | SPLICES)
 	struct pipe p = new_pipe(0);
 	int file = stream_file(LARGE);
 
-	TRY(pipe_set_size(p.w, CAPACITY));
 	SEE(pipe_splice(file, NULL, p.w, NULL, LARGE, 0));
 	SEE(pipe_splice(file, NULL, p.w, NULL, LARGE, SPLICE_F_NONBLOCK));
 	struct call *mover = start_splice(file, p.w);
@@ -162,15 +161,12 @@ CASE(sendfile_without_blocking_takes_what_fits, ALL | SPLICES)
 	SEE(get(&p, LARGE));
 }
 
-CASE(sendfile_takes_what_fits_with_no_reader_running, ALL | LENDS | SPLICES)
+CASE(sendfile_takes_what_fits_with_no_reader_running, ALL | SPLICES)
 {
 	struct pipe p = new_pipe(0);
 
 	SEE(sendfile(p.w, stream_file(LARGE), NULL, LARGE));
 	SEE(get(&p, LARGE));
-	/* Pages that the pipe refers to need no loan. */
-	if (!subject.refers)
-		prove_path(p.r);
 	prove_references(p.r, CAPACITY);
 }
 
@@ -213,7 +209,6 @@ CASE(vmsplice_writes_what_fits_and_then_waits, ALL | SPLICES)
 {
 	struct pipe p = new_pipe(0);
 
-	TRY(pipe_set_size(p.w, CAPACITY));
 	SEE(vmsplice_in(&p, LARGE, SPLICE_F_GIFT));
 	SEE(vmsplice_in(&p, LARGE, SPLICE_F_NONBLOCK));
 	struct call *writer = START(run_vmsplice_in, .pipe = &p, .length = LARGE);

@@ -10,7 +10,6 @@ static long run_tee(struct call *call)
 /* Fills `to`, and puts in `from` the bytes that come next. */
 static void fill_and_follow(struct pipe *to, struct pipe *from, size_t length)
 {
-	TRY(pipe_set_size(to->w, CAPACITY));
 	from->sent = from->received = put(to, CAPACITY);
 	put(from, length);
 }
@@ -214,7 +213,6 @@ BETWEEN_PIPES(tee_copies_and_consumes_nothing, ALL)
 
 BETWEEN_PIPES(tee_waits_for_data_and_for_room, ALL)
 {
-	TRY(pipe_set_size(to.w, CAPACITY));
 	from.sent = put(&to, CAPACITY);
 	struct call *copier = START(run_tee, .in = from.r, .out = to.w, .length = LARGE);
 

@@ -1,5 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 /* splice between a pipe and a socket. */
+#include <linux/userfaultfd.h>
+#include <sys/mman.h>
+#include <sys/syscall.h>
+
 #include "case.h"
 
 CASE(splice_from_a_socket, ALL | SPLICES)
@@ -25,8 +29,8 @@ CASE(splice_from_a_socket_leaves_there_what_does_not_fit, ALL | SPLICES)
 	put(&sockets, LENDABLE);
 	close(sockets.w);
 	get(&p, PAGE);
-	while (TRY(pipe_splice(sockets.r, NULL, p.w, NULL, LARGE, 0)) > 0)
-		get(&p, LARGE);
+	while (SEE(pipe_splice(sockets.r, NULL, p.w, NULL, LARGE, 0)) > 0)
+		SEE(get(&p, LARGE));
 	SEE(p.received);
 }
 
@@ -109,7 +113,6 @@ static void wait_despite_the_flags(struct pipe sockets)
 		SEE(get(&p, LARGE));
 		add_flags(p.w, O_NONBLOCK);
 	}
-	TRY(pipe_set_size(p.w, CAPACITY));
 	p.sent = sockets.sent;
 	put(&p, CAPACITY);
 	SEE(move(&sockets, &p, LARGE, 0));
@@ -166,12 +169,10 @@ static void write_behind_a_splice(struct pipe sockets)
 	struct call *mover = start_splice(sockets.r, p.w);
 
 	SEE(blocks(mover));
-	long result = sent(&p, pwritev2(p.w, &(struct iovec){ stream, 10 }, 1, -1, RWF_NOWAIT));
-	MUST(result == 10 || (result == -1 && errno == (subject.is_bsdpipe ? EAGAIN : EOPNOTSUPP)));
-	sockets.sent = p.sent;
+	SEE(pwritev2(p.w, &(struct iovec){ stream, 10 }, 1, -1, RWF_NOWAIT));
 	put(&sockets, 100);
 	SEE(finish(mover));
-	SEE(get(&p, LARGE) == (long)sockets.sent);
+	SEE(get(&p, LARGE));
 }
 
 CASE(splice_that_waits_for_a_unix_socket_holds_up_no_nowait_write, ALL | SPLICES)
@@ -184,4 +185,56 @@ CASE(splice_that_waits_for_an_ip_socket_holds_up_no_nowait_write, PAIR | SPLICES
 {
 	write_behind_a_splice(loopback_sockets(SOCK_STREAM));
 	write_behind_a_splice(loopback_sockets(SOCK_DGRAM));
+}
+
+/* Whoever touches the page waits, until the descriptor that this gives is closed. */
+static int hold_page(char *page)
+{
+	int fd = TRY(syscall(SYS_userfaultfd, 0));
+	struct uffdio_register range = { .range = { (unsigned long)page, PAGE }, .mode = UFFDIO_REGISTER_MODE_MISSING };
+
+	TRY(ioctl(fd, UFFDIO_API, &(struct uffdio_api){ .api = UFFD_API }));
+	TRY(ioctl(fd, UFFDIO_REGISTER, &range));
+	return fd;
+}
+
+static long splice_once(struct call *call)
+{
+	return pipe_splice(call->in, NULL, call->out, NULL, PAGE, 0);
+}
+
+static long write_a_byte(struct call *call)
+{
+	return write(call->out, call->bytes, 1);
+}
+
+/* Data comes for a splice that waits, while another writer is stuck in its copy or behind that splice. */
+static void kill_a_splice_beside_a_writer(struct pipe sockets)
+{
+	struct pipe p = new_pipe(0);
+	struct call *mover = START_PROCESS(splice_once, .in = sockets.r, .out = p.w);
+	char *page = (char *)TRY(mmap(NULL, PAGE, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+
+	MUST(blocks(mover));
+	int hold = hold_page(page);
+	struct call *writer = BEGIN(write_a_byte, .out = p.w, .bytes = page);
+	await_state(writer->thread_id, "SD");
+	put(&sockets, 1000);
+	await_state(mover->thread_id, "SDZ");
+	TRY(kill(mover->thread_id, SIGKILL));
+	await_state(mover->thread_id, "DZ");
+	close(hold);
+	reap(mover);
+	SEE(finish(writer));
+	SEE(queued(sockets.r) + queued(p.r));
+}
+
+CASE(splice_from_a_unix_socket_that_is_killed_loses_nothing, PAIR | SPLICES | BULK)
+{
+	kill_a_splice_beside_a_writer(unix_sockets(SOCK_STREAM));
+}
+
+CASE(splice_from_a_tcp_socket_that_is_killed_loses_nothing, PAIR | SPLICES | BULK)
+{
+	kill_a_splice_beside_a_writer(loopback_sockets(SOCK_STREAM));
 }

@@ -64,9 +64,8 @@ CASE(signal_gives_the_count_that_the_reader_will_get, ALL | LENDS)
 CASE(signal_counts_what_was_read_meanwhile, ALL | LENDS)
 {
 	struct pipe p = new_pipe(0);
-
-	TRY(pipe_set_size(p.w, CAPACITY));
 	struct call *writer = start_put(&p, LARGE);
+
 	SEE(get_all(&p, LENDABLE));
 	SEE(blocks(writer));
 	interrupt(writer, 0);
