@@ -1,5 +1,5 @@
 // SPDX-License-Identifier: GPL-2.0
-/* Calls that may block, each in a task of its own, and the signals that they get. Nothing here waits for a fixed time. */
+/* Calls that may block, each in a task of its own, and the signals that they get. Nothing waits for a fixed time. */
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/wait.h>
@@ -91,8 +91,9 @@ long finish(struct call *call)
 
 struct call *start_process(const struct call *arguments)
 {
-	struct call *call = (void *)TRY(mmap(NULL, sizeof(*call), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+	struct call *call = mmap(NULL, sizeof(*call), PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
 
+	MUST(call != MAP_FAILED);
 	*call = *arguments;
 	if (TRY(fork()) == 0) {
 		TRY(prctl(PR_SET_PDEATHSIG, SIGKILL));

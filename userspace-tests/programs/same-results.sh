@@ -12,8 +12,8 @@ before_case() { mkdir "$scratch/$BASHPID" && cd "$scratch/$BASHPID" || return; }
 # A pipeline's writer calls this first. It gives Linux's pipe its size, and notes what the pipe is.
 prepare() {
 	local key value kind=linux
-	if [[ $KIND == linux-1M ]]; then
-		perl -e 'fcntl STDOUT, 1031, 1 << 20 or die "F_SETPIPE_SZ: $!"' && kind=$KIND
+	if [[ $WANTED == linux-1M ]]; then
+		perl -e 'fcntl STDOUT, 1031, 1 << 20 or die "F_SETPIPE_SZ: $!"' && kind=$WANTED
 	fi
 	while read -r key value; do
 		[[ $key != bsdpipe_takeover: || $value != 1 || $kind == bulk ]] || kind=bsdpipe
@@ -22,7 +22,7 @@ prepare() {
 	echo "$kind" >>kinds
 }
 
-# await_wait WORD PID_FILE...: waits until each process is gone, or sleeps in a kernel function whose name holds the word.
+# await_wait WORD PID_FILE...: waits until each process is gone, or has the word in its wchan.
 await_wait() {
 	local file process
 	for file in "${@:2}"; do
@@ -41,7 +41,7 @@ result() {
 	local -A option=([linux]=--linux [linux-1M]=--linux [bsdpipe]='' [bulk]=--bulk)
 	export -f "${2?}"
 	mkdir "$1"
-	(cd "$1" && KIND=$1 in_time bsdpipe run ${option[$1]:+"${option[$1]}"} -- bash -c '"$@"' job "${@:2}")
+	(cd "$1" && WANTED=$1 in_time bsdpipe run ${option[$1]:+"${option[$1]}"} -- bash -c '"$@"' job "${@:2}")
 	equal "$(sort -u "$1/kinds")" "$1"
 }
 
@@ -82,7 +82,8 @@ checkpoint_and_restore() {
 	while read -r process; do
 		while [[ -e /proc/$process ]]; do sleep 0.05; done
 	done <job
-	criu restore --restore-detached --images-dir . --log-file restore.log &>/dev/null || { tail restore.log && exit; }
+	criu restore --restore-detached --images-dir . --log-file restore.log &>/dev/null ||
+		{ tail restore.log && exit; }
 	kill "$(<pause)"
 	until [[ -e ended ]]; do sleep 0.05; done
 	if cmp "$DATA" copy 2>&1; then echo whole; fi
@@ -99,7 +100,7 @@ else
 	check 'CRIU saves and restores a pipeline in mid-stream' skip 'for want of CONFIG_CHECKPOINT_RESTORE'
 fi
 
-# Without iflag=fullblock, dd counts a short read as a block. The reader runs whenever it can, and so finds the pipe dry.
+# Without iflag=fullblock, dd counts a short read as a block. The reader runs first, and so empties the pipe.
 header_and_blocks() {
 	taskset --pid --cpu-list 0 $$ >/dev/null
 	{ prepare && echo header && noted writer dd if=/dev/zero bs=128K count=16 status=none; } | {
@@ -140,7 +141,8 @@ three_relays() {
 	{
 		prepare
 		for letter in a b c; do
-			{ prepare && noted $letter dd if="$LINES_IN/$letter.$1" bs=$((10 * $1)) status=none; } | pv --quiet &
+			{ prepare && noted $letter dd if="$LINES_IN/$letter.$1" bs=$((10 * $1)) status=none; } |
+				pv --quiet &
 		done
 		wait
 	} | count_whole_lines $(($1 - 1))
@@ -155,10 +157,10 @@ python_is_terminated() {
 }
 
 python_selects() {
-	{ prepare && head -c 32768 /dev/zero && : >written && until [[ -e read ]]; do sleep 0.05; done; } | {
+	{ prepare && head -c 32768 /dev/zero && : >written && until [[ -e taken ]]; do sleep 0.05; done; } | {
 		until [[ -e written ]]; do sleep 0.05; done
 		python3 -IS "$PYTHON/select_and_read.py"
-		: >read
+		: >taken
 	}
 }
 

@@ -168,7 +168,8 @@ CASE(half_done_write_that_faults_holds_nobody_up, ALL | LENDS | BULK | BEYOND_LI
 CASE(half_done_write_is_followed_though_the_next_in_line_is_stopped, ALL | BULK | BEYOND_LINUX)
 {
 	struct pipe p;
-	struct call *writer = start_half(&p, NULL), *next = START_PROCESS(write_last_of_all, .out = p.w, .bytes = stream);
+	struct call *writer = start_half(&p, NULL);
+	struct call *next = START_PROCESS(write_last_of_all, .out = p.w, .bytes = stream);
 
 	MUST(blocks(next));
 	struct call *last = start_write(p.w, 1);

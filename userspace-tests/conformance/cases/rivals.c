@@ -125,11 +125,12 @@ CASE(rivals_cut_a_write_only_between_slots, PAIR | BULK)
 static void write_what_fits(bool is_relayed)
 {
 	struct pipe p = new_pipe(0), relayed = new_pipe(0);
+	long count = subject.is_bulk ? 6 : 60;
 
 	keeps_room = true;
 	room = capacity() / 2;
 	for (int i = 0; i < WRITERS; i++)
-		start_writer(&p, i, (struct writer){ .length = (i + 1) * capacity() / 16 + 100, .count = subject.is_bulk ? 6 : 60 });
+		start_writer(&p, i, (struct writer){ .length = (i + 1) * capacity() / 16 + 100, .count = count });
 	close(p.w);
 	for (long length = capacity(); length > 0;) {
 		if (is_relayed)

@@ -163,7 +163,8 @@ CASE(slots_from_a_socket_go_on_as_one_message, PAIR | SPLICES | BULK)
 	enum { MESSAGE = 65000 };
 
 	for (int skipped = 100; skipped < 4096; skipped += 1300) {
-		struct pipe p = new_pipe(0), tcp = loopback_sockets(SOCK_STREAM), messages = unix_sockets(SOCK_SEQPACKET);
+		struct pipe p = new_pipe(0), tcp = loopback_sockets(SOCK_STREAM);
+		struct pipe messages = unix_sockets(SOCK_SEQPACKET);
 
 		deliver(&tcp, skipped + MESSAGE);
 		messages.received = get(&tcp, skipped);

@@ -123,7 +123,7 @@ impl Trial {
     }
 }
 
-/// Under these limits, `steps` must give these sizes in pages: on Linux's pipes, on takeover's, and on a mix of the two.
+/// Under these limits, `steps` must give these sizes in pages: on Linux's pipes, on takeover's, and on a mix.
 fn compare(
     soft: usize,
     hard: usize,
