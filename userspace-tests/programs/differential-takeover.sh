@@ -3,4 +3,4 @@
 # The differential suite with takeover=all and no launcher. It is a pass of its own, as switching takes seconds.
 source "$(dirname "$0")/common.bash"
 
-set_parameters takeover=all && "$build/tests/differential" --takeover --calls 3000 "$@"
+set_parameters takeover=all && "$build/tests/differential" --takeover "$@"

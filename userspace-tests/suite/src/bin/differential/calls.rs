@@ -1,108 +1,168 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! How pipes are made, and how the calls that the kernel keeps for its own pipe reach them.
+//! The calls on a descriptor, each as one system call: its own, or the ioctl that stands in for it.
 
-use bsdpipe::Counters;
-use nix::fcntl::{self, FcntlArg, SpliceFFlags};
-use suite::{pipe::open_ends, prelude::*, takeover};
+use std::{os::fd::BorrowedFd, ptr};
 
-const FLAGS: SpliceFFlags = SpliceFFlags::SPLICE_F_NONBLOCK;
+use nix::fcntl::{FcntlArg, fcntl};
+use suite::prelude::*;
+
+use crate::buffer::Vector;
 
 #[derive(Clone, Copy, PartialEq)]
-pub enum Calls {
-    /// The module's own ways in, and its ioctls.
-    Ioctls,
-    /// The system calls alone, with `takeover=all`.
-    Takeover,
+pub enum Class {
+    LinuxPipe,
+    /// A bsdpipe that takeover's hooks send the system calls to.
+    Hooked,
+    /// A bsdpipe that needs the ioctls.
+    Unhooked,
+    NoPipe,
 }
 
-type Ends = (OwnedFd, OwnedFd);
-
-fn owned((reader, writer): (Reader, Writer)) -> Ends {
-    (reader.duplicate().into(), writer.duplicate().into())
+pub struct Descriptor {
+    fd: OwnedFd,
+    pub class: Class,
 }
 
-/// A pipe or a FIFO on tmpfs, of the kind that the kernel gives this thread.
-fn from_the_kernel(way: Way) -> Ends {
-    if way == Way::Pair {
-        return nix::unistd::pipe().unwrap();
+impl AsFd for Descriptor {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.fd.as_fd()
     }
-    let path = format!("/tmp/differential-{}", std::process::id());
-    pipe::make_fifo(&path).unwrap();
-    let ends = owned(open_ends(&path).unwrap());
-    fs::remove_file(path).unwrap();
-    ends
 }
 
-/// Runs `open` with the mark that gives Linux's pipes.
-pub fn on_linux<T>(open: impl FnOnce() -> T) -> T {
-    takeover::marked(abi::BSDPIPE_PER_LINUX, open)
+fn count(result: isize) -> nix::Result<usize> {
+    Errno::result(result).map(|count| count as usize)
 }
 
-pub fn linux_pipe(way: Way) -> Ends {
-    let ends = on_linux(|| from_the_kernel(way));
-    assert!(Counters::of(&ends.0).is_err(), "Linux's pipe has counters");
-    ends
-}
-
-fn is_writable(end: impl AsFd) -> bool {
-    fcntl::fcntl(end, FcntlArg::F_GETFL).unwrap() & libc::O_ACCMODE != libc::O_RDONLY
-}
-
-impl Calls {
-    pub fn bsdpipe(self, way: Way) -> Ends {
-        let is_taken_over = self == Self::Takeover && way != Way::Device;
-        let ends = match is_taken_over {
-            true => from_the_kernel(way),
-            false => owned(way.open()),
-        };
-        let seen = Counters::of(&ends.0).unwrap();
-        assert_eq!(seen.takeover, is_taken_over.into());
-        ends
+impl Descriptor {
+    pub fn new(fd: impl Into<OwnedFd>, class: Class) -> Self {
+        let fd = fd.into();
+        Self { fd, class }
     }
 
-    pub fn set_size(self, end: impl AsFd, size: usize) -> nix::Result<usize> {
-        match fcntl::fcntl(&end, FcntlArg::F_SETPIPE_SZ(size as i32)) {
-            Err(Errno::EBADF) if self == Self::Ioctls => end.resize(size),
-            result => result.map(|size| size as usize),
+    pub fn dup(&self) -> Self {
+        Self::new(self.duplicate(), self.class)
+    }
+
+    fn raw(&self) -> i32 {
+        self.fd.as_raw_fd()
+    }
+
+    pub fn is_writable(&self) -> bool {
+        fcntl(self, FcntlArg::F_GETFL).unwrap() & libc::O_ACCMODE != libc::O_RDONLY
+    }
+
+    pub fn capacity(&self) -> nix::Result<usize> {
+        match self.class {
+            Class::Unhooked => self.size(),
+            _ => fcntl(self, FcntlArg::F_GETPIPE_SZ).map(|size| size as usize),
         }
     }
 
-    pub fn splice(self, from: impl AsFd, to: impl AsFd, length: usize) -> nix::Result<usize> {
-        match self {
-            Self::Ioctls => splice::splice(from, to, length),
-            Self::Takeover => fcntl::splice(from, None, to, None, length, FLAGS),
+    pub fn set_capacity(&self, size: usize) -> nix::Result<usize> {
+        match self.class {
+            Class::Unhooked => self.resize(size),
+            _ => fcntl(self, FcntlArg::F_SETPIPE_SZ(size as i32)).map(|size| size as usize),
         }
     }
 
-    pub fn tee(self, from: impl AsFd, to: impl AsFd, length: usize) -> nix::Result<usize> {
-        match self {
-            Self::Ioctls => splice::tee(from, to, length),
-            Self::Takeover => fcntl::tee(from, to, length, FLAGS),
-        }
-    }
-
-    /// Gives `EBADF` for a reading end, where the call would read.
-    pub fn vmsplice_from(self, bytes: &'static [u8], end: impl AsFd) -> nix::Result<usize> {
-        match self {
-            Self::Ioctls => splice::vmsplice_from(bytes, end),
-            Self::Takeover if !is_writable(&end) => Err(Errno::EBADF),
-            Self::Takeover => fcntl::vmsplice(end, &[IoSlice::new(bytes)], FLAGS),
-        }
-    }
-
-    /// Gives `EBADF` for an end that is open for writing, where the call would write.
-    pub fn vmsplice_into(self, buffer: &mut [u8], end: impl AsFd) -> nix::Result<usize> {
-        match self {
-            Self::Ioctls => splice::vmsplice_into(buffer, end),
-            Self::Takeover if is_writable(&end) => Err(Errno::EBADF),
-            Self::Takeover => {
-                let (fd, part) = (end.as_fd().as_raw_fd(), IoSliceMut::new(buffer));
-                // SAFETY: `IoSliceMut` is an iovec, and its bytes are borrowed mutably for the call.
-                let count =
-                    unsafe { libc::vmsplice(fd, (&raw const part).cast(), 1, FLAGS.bits()) };
-                Errno::result(count).map(|count| count as usize)
+    /// `flags` are `RWF_*`.
+    pub fn write(&self, vector: &Vector, flags: i32) -> nix::Result<usize> {
+        // SAFETY: The kernel may read a `Vector`.
+        count(unsafe {
+            match vector.parts() {
+                [part] if flags == 0 => libc::write(self.raw(), part.iov_base, part.iov_len),
+                parts => libc::pwritev2(self.raw(), parts.as_ptr(), parts.len() as i32, -1, flags),
             }
+        })
+    }
+
+    /// `flags` are `RWF_*`.
+    pub fn read(&self, vector: &Vector, flags: i32) -> nix::Result<usize> {
+        // SAFETY: The kernel may write to a `Vector`.
+        count(unsafe {
+            match vector.parts() {
+                [part] if flags == 0 => libc::read(self.raw(), part.iov_base, part.iov_len),
+                parts => libc::preadv2(self.raw(), parts.as_ptr(), parts.len() as i32, -1, flags),
+            }
+        })
+    }
+
+    /// Fills the pipe if this end is open for writing, and otherwise empties it.
+    pub fn vmsplice(&self, vector: &Vector, flags: u32) -> nix::Result<usize> {
+        let parts = vector.parts();
+        if self.class != Class::Unhooked {
+            // SAFETY: The kernel may read or write a `Vector`.
+            return count(unsafe {
+                libc::vmsplice(self.raw(), parts.as_ptr(), parts.len(), flags)
+            });
+        }
+        let arguments = abi::bsdpipe_vmsplice {
+            iov: parts.as_ptr() as u64,
+            count: parts.len() as u64,
+            flags,
+            ..Default::default()
+        };
+        // SAFETY: The kernel may read or write a `Vector`.
+        unsafe { pipe::ioctl(self, abi::BSDPIPE_VMSPLICE, &raw const arguments as usize) }
+    }
+
+    /// An `offset` is that of the side that is no pipe.
+    pub fn splice(
+        &self,
+        to: &Self,
+        offset: Option<&mut i64>,
+        length: usize,
+        flags: u32,
+    ) -> nix::Result<usize> {
+        let offset = offset.map_or(ptr::null_mut(), ptr::from_mut);
+        let (off_in, off_out) = match self.class {
+            Class::NoPipe => (offset, ptr::null_mut()),
+            _ => (ptr::null_mut(), offset),
+        };
+        // With a Linux pipe on one side, the system call itself reaches the module.
+        let has_linux_pipe = [self.class, to.class].contains(&Class::LinuxPipe);
+        let Some(pipe) = self.unhooked_side(to).filter(|_| !has_linux_pipe) else {
+            // SAFETY: The call writes only to the offset, which is borrowed mutably.
+            return count(unsafe {
+                libc::splice(self.raw(), off_in, to.raw(), off_out, length, flags)
+            });
+        };
+        let arguments = abi::bsdpipe_splice {
+            off_in: off_in as u64,
+            off_out: off_out as u64,
+            ..self.arguments(to, length, flags)
+        };
+        // SAFETY: The call writes only to the offset, which is borrowed mutably.
+        unsafe { pipe::ioctl(pipe, abi::BSDPIPE_SPLICE, &raw const arguments as usize) }
+    }
+
+    pub fn tee(&self, to: &Self, length: usize, flags: u32) -> nix::Result<usize> {
+        let Some(pipe) = self.unhooked_side(to) else {
+            // SAFETY: The call takes no pointer.
+            return count(unsafe { libc::tee(self.raw(), to.raw(), length, flags) });
+        };
+        let arguments = self.arguments(to, length, flags);
+        // SAFETY: The call writes to no memory.
+        unsafe { pipe::ioctl(pipe, abi::BSDPIPE_TEE, &raw const arguments as usize) }
+    }
+
+    pub fn sendfile(&self, to: &Self, offset: &mut i64, length: usize) -> nix::Result<usize> {
+        nix::sys::sendfile::sendfile(to, self, Some(offset), length)
+    }
+
+    fn unhooked_side<'a>(&'a self, other: &'a Self) -> Option<&'a Self> {
+        let mut sides = [self, other].into_iter();
+        sides.find(|side| side.class == Class::Unhooked)
+    }
+
+    fn arguments(&self, to: &Self, length: usize, flags: u32) -> abi::bsdpipe_splice {
+        abi::bsdpipe_splice {
+            fd_in: self.raw(),
+            fd_out: to.raw(),
+            len: length as u64,
+            flags,
+            ..Default::default()
         }
     }
 }

@@ -1,0 +1,102 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Sockets whose data lies in the same fragments each time, since a splice gives each fragment a slot.
+//!
+//! TCP's `send`, and a splice of a UNIX socket's linear data, copy into a page that belongs to the calling thread.
+//! Where a copy is cut depends on what that page has held before, so each is made by a new thread.
+
+use std::{
+    net::{Ipv4Addr, TcpListener, TcpStream},
+    sync::LazyLock,
+};
+
+use nix::sys::socket::{
+    AddressFamily, SockFlag, SockType, setsockopt, socket, socketpair, sockopt,
+};
+use suite::prelude::*;
+
+use super::step::Socket;
+use crate::calls::{Class, Descriptor};
+
+/// A send of this much is one segment, and three fit in a new connection's window.
+pub const TCP_SEGMENT: usize = 20_000;
+
+/// Whether the kernel has TCP. If it has, the loopback interface is brought up.
+pub static HAS_TCP: LazyLock<bool> = LazyLock::new(|| {
+    let (family, flags) = (AddressFamily::Inet, SockFlag::empty());
+    let socket = match socket(family, SockType::Stream, flags, None) {
+        Err(Errno::EAFNOSUPPORT) => return false,
+        socket => socket.unwrap(),
+    };
+    let mut request = libc::ifreq {
+        ifr_name: [0; libc::IFNAMSIZ],
+        ifr_ifru: libc::__c_anonymous_ifr_ifru {
+            ifru_flags: libc::IFF_UP as _,
+        },
+    };
+    request.ifr_name[..2].copy_from_slice(&b"lo".map(|byte| byte as _));
+    // SAFETY: The call touches only the request.
+    unsafe { pipe::ioctl(socket, libc::SIOCSIFFLAGS as u32, &raw mut request as usize) }.unwrap();
+    // A packet that waits for its own CPU to free it would hold pages, which would pass for the module's leak.
+    fs::write("/proc/sys/net/core/skb_defer_max", "0").unwrap();
+    true
+});
+
+pub fn in_a_new_thread<T: Send>(call: impl FnOnce() -> T + Send) -> T {
+    thread::scope(|scope| scope.spawn(call).join().unwrap())
+}
+
+/// Two connected sockets. Neither waits, and a UNIX sender has room for all that a pipe can hold.
+pub struct Connection {
+    socket: Socket,
+    pub receiver: Descriptor,
+    pub sender: Descriptor,
+}
+
+impl Connection {
+    pub fn new(socket: Socket) -> Self {
+        let (receiver, sender) = match socket {
+            Socket::Tcp if *HAS_TCP => tcp(),
+            Socket::Tcp | Socket::UnixStream => unix(SockType::Stream),
+            Socket::UnixMessages => unix(SockType::SeqPacket),
+        };
+        receiver.set_flags(OFlag::O_NONBLOCK);
+        sender.set_flags(OFlag::O_NONBLOCK);
+        Self {
+            socket,
+            receiver: Descriptor::new(receiver, Class::NoPipe),
+            sender: Descriptor::new(sender, Class::NoPipe),
+        }
+    }
+
+    /// Returns once the bytes have arrived.
+    pub fn send(&self, bytes: &[u8]) {
+        let send = || assert_eq!(write(&self.sender, bytes), Ok(bytes.len()));
+        if self.socket != Socket::Tcp {
+            return send();
+        }
+        let total = self.receiver.queued() + bytes.len();
+        in_a_new_thread(send);
+        wait_until("the segment arrives", || self.receiver.queued() == total);
+    }
+}
+
+fn unix(kind: SockType) -> (OwnedFd, OwnedFd) {
+    let ends = socketpair(AddressFamily::Unix, kind, None, SockFlag::empty()).unwrap();
+    setsockopt(&ends.1, sockopt::SndBufForce, &(8 * MIB)).unwrap();
+    ends
+}
+
+fn tcp() -> (OwnedFd, OwnedFd) {
+    let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0)).unwrap();
+    let sender = TcpStream::connect(listener.local_addr().unwrap()).unwrap();
+    sender.set_nodelay(true).unwrap();
+    let receiver = listener.accept().unwrap().0;
+    // Closing then resets the connection, so that a long run does not fill the ports with TIME_WAIT.
+    let at_once = libc::linger {
+        l_onoff: 1,
+        l_linger: 0,
+    };
+    setsockopt(&receiver, sockopt::Linger, &at_once).unwrap();
+    (receiver.into(), sender.into())
+}

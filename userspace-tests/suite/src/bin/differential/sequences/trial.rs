@@ -1,0 +1,135 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Takes each step on Linux's pipes and then on the kind under test, and stops at the first difference.
+
+use std::{panic, process, sync::LazyLock};
+
+use nix::sys::signal::{SigHandler, signal};
+use suite::{memory::READ_WRITE, prelude::*};
+
+use super::{
+    limits::Limits,
+    sockets::HAS_TCP,
+    step::{Call, Outcome, Step, Waiting},
+    world::World,
+};
+use crate::{
+    buffer::{AREA, Memory},
+    calls::{Class, Descriptor},
+    kind::Kind,
+};
+
+static SIGPIPE_CAME: AtomicBool = AtomicBool::new(false);
+
+extern "C" fn note_sigpipe(_: libc::c_int) {
+    SIGPIPE_CAME.store(true, Ordering::Relaxed);
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum Report {
+    Nothing,
+    Difference,
+    EveryStep,
+}
+
+/// What the trials of one case share.
+pub struct Trials {
+    pub kind: Kind,
+    source: Memory,
+    file: Descriptor,
+    /// Where a trial's process leaves the number of the step that it is taking.
+    progress: Mapping,
+}
+
+impl Trials {
+    pub fn new(kind: Kind) -> Self {
+        // SAFETY: The handler only stores to an atomic.
+        unsafe { signal(Signal::SIGPIPE, SigHandler::Handler(note_sigpipe)) }.unwrap();
+        LazyLock::force(&HAS_TCP);
+        let source = Memory::of_stream();
+        kind.select(&source);
+        Self {
+            kind,
+            source,
+            file: Descriptor::new(stream_file(AREA), Class::NoPipe),
+            progress: Mapping::new(PAGE, READ_WRITE, libc::MAP_SHARED, None),
+        }
+    }
+
+    /// Runs the steps in a process of their own, as one may hang. Gives the number of the step that failed.
+    pub fn run(&self, steps: &[Step], report: Report) -> Result<(), usize> {
+        self.progress.store(0, &0usize.to_ne_bytes());
+        let trial = Process::start(&[self.file.as_fd()], || {
+            if report == Report::Nothing {
+                panic::set_hook(Box::new(|_| {}));
+            }
+            self.compare(steps, report);
+        });
+        // Only the first trial of a sequence gives the verdict, so only it must outlast any stall of the host.
+        let patience = if report == Report::Difference { 20 } else { 3 };
+        let has_ended = trial.ends_within(system::scaled(Duration::from_secs(patience)));
+        let last = self.progress.load(0..size_of::<usize>());
+        let last = usize::from_ne_bytes(last.try_into().unwrap());
+        if has_ended {
+            return trial.succeeds().then_some(()).ok_or(last);
+        }
+        if report != Report::Nothing {
+            println!("#   {} hangs", steps[last]);
+        }
+        trial.kill();
+        Err(last)
+    }
+
+    fn compare(&self, steps: &[Step], report: Report) {
+        let mut linux = World::new(self.kind.on_linux(), &self.source, &self.file);
+        let mut tested = World::new(self.kind, &self.source, &self.file);
+        let mut limits = Limits::new(self.kind);
+        for (number, mut step) in steps.iter().copied().enumerate() {
+            self.progress.store(0, &number.to_ne_bytes());
+            limits.apply(&mut step.call, &linux);
+            // Linux's pipe is the measure of what need not wait, so it never does.
+            let waiting = Waiting::Nonblocking;
+            let Some(expected) = take(&mut linux, Step { waiting, ..step }) else {
+                continue;
+            };
+            limits.note(step.call, expected.result.unwrap_or(0), &linux);
+            if step.waiting == Waiting::Blocking && would_wait(step.call, &expected, &linux) {
+                step.waiting = Waiting::Nonblocking;
+            }
+
+            let seen = take(&mut tested, step).expect("the same ends are open");
+            if seen != expected {
+                if report != Report::Nothing {
+                    println!("{}", difference(step, &expected, &seen));
+                }
+                process::exit(1);
+            }
+            if report == Report::EveryStep {
+                println!("#   {step} = {expected}");
+            }
+        }
+    }
+}
+
+fn take(world: &mut World, step: Step) -> Option<Outcome> {
+    let mut outcome = world.take(step)?;
+    outcome.sigpipe = SIGPIPE_CAME.swap(false, Ordering::Relaxed);
+    Some(outcome)
+}
+
+fn would_wait(call: Call, outcome: &Outcome, linux: &World) -> bool {
+    match (call, outcome.result) {
+        // A short count that leaves room comes from a fault.
+        (Call::Write(to, buffer), Ok(count)) => count < buffer.length && !linux.has_room(to),
+        (_, result) => result == Err(Errno::EAGAIN),
+    }
+}
+
+fn difference(step: Step, expected: &Outcome, seen: &Outcome) -> String {
+    let mut text = format!("#   {step}\n#     on Linux: {expected}\n#     under test: {seen}");
+    let mut pairs = expected.bytes.iter().zip(&seen.bytes);
+    if let Some(offset) = pairs.position(|(expected, seen)| expected != seen) {
+        text += &format!("\n#     the bytes differ from offset {offset}");
+    }
+    text
+}
