@@ -15,7 +15,7 @@ rustflags-y += $(if $(wildcard $(objtree)/rust/kernel/generated_arch_static_bran
 
 # The Rust side of src/sys/glue.h, and through it of the ABI. Other kernel types come from the kernel crate.
 glue_items := bsdpipe_.* BSDPIPE_.* __this_module __tracepoint_bsdpipe_.* rust_do_trace_bsdpipe_.* \
-	add_to_pipe close_fd do_splice_direct fs_context_operations get_tree_nodev init_pseudo \
+	add_to_pipe close_fd fs_context_operations get_tree_nodev init_pseudo \
 	nosteal_pipe_buf_ops pipe_buffer pipe_lock pipe_unlock pseudo_fs_context single_task_running
 glue_opaque := fs_parameter pipe_buf_operations
 

@@ -32,6 +32,7 @@ module! {
 struct BsdPipe {
     _takeover: takeover::Takeover,
     _shrinker: sys::ShrinkerRegistration,
+    _slots: sys::SlotCache,
     _devices: devices::Devices,
     _fifos: sys::FsRegistration,
     #[pin]
@@ -45,6 +46,7 @@ impl InPlaceModule for BsdPipe {
             let control = pairs::Control::new()?;
             Ok(try_pin_init!(Self {
                 _shrinker: sys::ShrinkerRegistration::new(c"bsdpipe")?,
+                _slots: sys::SlotCache::new()?,
                 _devices: devices::register()?,
                 _fifos: fifos::register()?,
                 _pairs <- pairs::register(control.clone()),

@@ -18,17 +18,17 @@ use crate::backend;
 
 pub(crate) use self::{
     backend::{
-        events, iov, memory, new_mutex, params, prelude, smp_mb, task, time, trace, AtomicUsize,
-        Band, Buffer, FasyncList, Guard, IovIterDest, IovIterSource, Mutex, OnceBox, PageList,
-        Reclaim, Reclaimable, RelaxedAtomic, Resource, Sleep, SourcePages, Usage, User, WaitQueue,
-        WakeTimer,
+        iov, limits, memory, new_mutex, params, prelude, smp_mb, task, time, trace, AtomicUsize,
+        Band, Consumer, FasyncList, IovIterDest, IovIterSource, Mutex, Page, PipeBuffer, Producer,
+        Queue, Reclaim, Reclaimable, RelaxedAtomic, Resource, Sleep, SourcePages, State, Tick,
+        Ticking, Usage, User, WaitChannel, WaitQueue, MAX_SLOTS,
     },
     event::{Awaited, Event, HowPages, WhyRecall, WhyRing},
     origin::Origin,
 };
 
 use core::ops::Range;
-use prelude::{Flags, Result};
+use prelude::Result;
 
 macro_rules! contract {
     ($($item:path: $type:ty;)*) => {
@@ -42,7 +42,7 @@ macro_rules! contract {
     };
 }
 
-// The prelude has the kernel's errors, `Arc`, `KBox`, `KVVec`, the `GFP_*` flags and pinned initialisation.
+// The prelude has the kernel's errors, `KBox`, `KVVec`, the `GFP_*` flags and pinned initialisation.
 // Any allocation may fail.
 
 // Atomics have the orderings of the kernel's memory model, and need have no more. Nothing but
@@ -62,43 +62,31 @@ contract! {
     smp_mb: fn();
 }
 
-// Locks sleep, and `new_mutex!(value, name)` makes one. A killable wait fails with `EINTR`.
-contract! {
-    Mutex::lock: fn(&Mutex<()>) -> Guard<'_, ()>;
-    Mutex::lock_killable: fn(&Mutex<()>) -> Result<Guard<'_, ()>>;
-    Mutex::try_lock: fn(&Mutex<()>) -> Option<Guard<'_, ()>>;
-}
+// `Queue` is `sys/queue.rs` in every build. Other locks sleep too, and `new_mutex!(value, name)` makes one.
 
-// `WaitQueue::new(events)` makes a queue. `sleep` joins it, passes a full barrier, and sleeps once
+// `WaitQueue::new(channel)` makes a queue. `sleep` joins it, passes a full barrier, and sleeps once
 // unless the condition holds; it may return early, and fails for a signal. Joining and waking take
 // one lock. `wake_one` and its variants wake the first `Sleep::Exclusive` waiter and all others.
-// `WakeTimer::new(value)` wraps what holds a queue. One wake-up is pending at most.
 contract! {
     WaitQueue::sleep: fn(&WaitQueue, Sleep, fn() -> bool) -> Result;
     WaitQueue::is_active: fn(&WaitQueue) -> bool;
     WaitQueue::wake_one: fn(&WaitQueue);
     WaitQueue::wake_one_sync: fn(&WaitQueue);
     WaitQueue::wake_all: fn(&WaitQueue);
-    WakeTimer::wake_all_in: fn(&WakeTimer<()>, fn(&()) -> &WaitQueue, usize, bool);
     FasyncList::new: fn() -> FasyncList;
     FasyncList::send: fn(&FasyncList, Band);
-    events::READABLE: u32;
-    events::WRITABLE: u32;
 }
 
-// `OnceBox::init(value)` allocates, and publishes with release ordering unless another task was first.
+// `Reclaimable::new(value)` wraps a `Reclaim`. Once `watch` has succeeded it calls that from other
+// tasks: to `trim` some time later, and to `shrink` when memory is short.
 //
-// `Reclaimable::new(value)` wraps a `Reclaim`, and calls it from other tasks until it is dropped: to
-// `trim` some time after `schedule`, and to `shrink` when memory is short after `register`.
+// `Ticking::new(value)` wraps a `Tick`, and calls it from an interrupt after `timer()?.start(us)`.
 contract! {
-    OnceBox::new: fn() -> OnceBox<()>;
-    OnceBox::get: fn(&OnceBox<()>) -> Option<&()>;
     memory::PAGE_SIZE: usize;
     memory::total: fn() -> usize;
-    memory::for_each_limit: fn(fn(usize, usize));
 }
 
-// A copy advances its iterator and gives a count, which is short where a side ends or faults. It may
+// A copy advances its iterator, and fails or falls short where a side ends or faults. It may
 // block for any time in a page fault, except under `without_faults`. Copies that overlap give wrong
 // bytes, and nothing worse.
 contract! {
@@ -113,12 +101,10 @@ contract! {
     iov::without_faults: fn(&mut Dest, fn(&mut IovIterDest<'_>) -> usize) -> usize;
     iov::fault_in_readable: fn(&mut Source, usize);
     iov::fault_in_writeable: fn(&mut Dest, usize) -> usize;
-    Buffer::new: fn(usize, Flags) -> Result<Buffer>;
-    Buffer::size: fn(&Buffer) -> usize;
-    Buffer::fill: fn(&Buffer, Range<usize>, &mut Source) -> usize;
-    Buffer::drain: fn(&Buffer, Range<usize>, &mut Dest) -> usize;
-    Buffer::as_source: fn(&Buffer, [Range<usize>; 2], fn(&mut IovIterSource<'_>));
-    Buffer::as_dest: fn(&Buffer, [Range<usize>; 2], fn(&mut IovIterDest<'_>));
+    iov::attempt: fn(&mut Source, fn(&mut IovIterSource<'_>) -> Result<bool>) -> Result<bool>;
+    Page::new: fn() -> Result<Page>;
+    Page::fill: fn(&Page, Range<usize>, &mut Source) -> Result;
+    Page::as_dest: fn(&Page, Range<usize>, fn(&mut IovIterDest<'_>));
 }
 
 // Pages that are held can be copied by any task, with no page fault, until they are dropped. Holding
@@ -130,21 +116,24 @@ contract! {
     SourcePages::copy_to: fn(&SourcePages, usize, usize, &mut Dest) -> usize;
 }
 
-// A `PageList` keeps its pages for as long as it likes, and never writes to one that it has been given.
-// `extend_copied` keeps what it has copied when it fails, with `EFAULT` or `ENOMEM`.
+// A `PipeBuffer` keeps its page for as long as it likes, and never writes to it. `is_unique` says that
+// all buffers of a page have been dropped, and is ordered after that.
 contract! {
-    PageList::default: fn() -> PageList;
-    PageList::len: fn(&PageList) -> usize;
-    PageList::footprint: fn(&PageList) -> usize;
-    PageList::held: fn(&PageList) -> usize;
-    PageList::is_foreign: fn(&PageList) -> bool;
-    PageList::is_mapped: fn(&PageList) -> bool;
-    PageList::len_within: fn(&PageList, usize) -> usize;
-    PageList::extend_shared: fn(&mut PageList, &mut PageList, usize) -> Result;
-    PageList::extend_copied: fn(&mut PageList, &mut Source, usize, bool) -> Result;
-    PageList::advance: fn(&mut PageList, usize);
-    PageList::copy_to: fn(&mut PageList, usize, &mut Dest) -> usize;
-    PageList::as_source: fn(&mut PageList, usize, fn(&mut IovIterSource<'_>)) -> Result;
+    Page::buffer: fn(&Page, Range<usize>, bool) -> PipeBuffer;
+    Page::is_unique: fn(&Page) -> bool;
+    PipeBuffer::len: fn(&PipeBuffer) -> usize;
+    PipeBuffer::end: fn(&PipeBuffer) -> usize;
+    PipeBuffer::is_packet: fn(&PipeBuffer) -> bool;
+    PipeBuffer::is_foreign: fn(&PipeBuffer) -> bool;
+    PipeBuffer::can_be_joined: fn(&PipeBuffer) -> bool;
+    PipeBuffer::seal: fn(&mut PipeBuffer);
+    PipeBuffer::is_referred: fn(&PipeBuffer) -> bool;
+    PipeBuffer::set_referred: fn(&mut PipeBuffer);
+    PipeBuffer::advance: fn(&mut PipeBuffer, usize);
+    PipeBuffer::share: fn(&mut PipeBuffer, usize) -> Result<PipeBuffer>;
+    PipeBuffer::split_off: fn(&mut PipeBuffer, usize) -> Result<PipeBuffer>;
+    PipeBuffer::copy: fn(&mut PipeBuffer, usize, &Page) -> Result<PipeBuffer>;
+    PipeBuffer::copy_to: fn(&mut PipeBuffer, usize, &mut Dest) -> Result;
 }
 
 // While a `User` lives, all of that user's pipes are given the same `Usage`. `add` gives the new total.
@@ -152,6 +141,9 @@ contract! {
     User::current: fn() -> Result<(User, Usage)>;
     Usage::add: fn(&Usage, Resource, usize) -> usize;
     Usage::sub: fn(&Usage, Resource, usize);
+    limits::UserSlots::current: fn() -> limits::UserSlots;
+    limits::UserSlots::account: fn(&limits::UserSlots, usize, usize) -> usize;
+    limits::user_pages: fn() -> [usize; 2];
 }
 
 // Both clocks wrap. `local_clock` is in nanoseconds, and two CPUs may disagree on it.
@@ -165,13 +157,12 @@ contract! {
 
 // The current task. Any answer may be out of date at once.
 contract! {
-    task::IS_REAL_TIME: bool;
-    task::id: fn() -> usize;
     task::cpu: fn() -> usize;
     task::cpu_relax: fn();
     task::may_spin: fn() -> bool;
     task::signal_pending: fn() -> bool;
-    task::fatal_signal_pending: fn() -> bool;
+    task::context_switches: fn() -> [usize; 2];
+    task::has_cap_sys_admin: fn() -> bool;
     task::has_cap_sys_resource: fn() -> bool;
 }
 
@@ -181,6 +172,7 @@ contract! {
     params::is_adaptive: fn() -> bool;
     params::splice_refers: fn(Origin) -> bool;
     params::loan_ms: fn() -> usize;
+    params::batch_us: fn() -> usize;
     params::spin_ns: fn() -> usize;
     params::max_size: fn(Origin) -> usize;
     params::max_user_size: fn() -> usize;

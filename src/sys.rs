@@ -9,8 +9,8 @@
 //! unload, sleeping where that is not allowed, and a file operation that returns an untrue result.
 
 mod atomic;
-mod buffer;
 mod chrdev;
+mod early_opens;
 mod fasync;
 mod fifo_fs;
 mod file;
@@ -27,20 +27,24 @@ mod mount_options;
 mod mutex;
 mod once;
 mod other_file;
-mod page_list;
+mod page;
 mod pages;
+mod pipe_buffer;
 mod pipe_calls;
 mod pipe_fs;
 mod poll;
 mod private_pipe;
+mod queue;
 mod reclaim;
 mod shrinker;
+mod slot_array;
 mod timer;
 mod wait;
 
 pub(crate) mod iov;
 pub(crate) mod memory;
 pub(crate) mod param;
+pub(crate) mod pipe_limits;
 pub(crate) mod task;
 pub(crate) mod time;
 pub(crate) mod trace;
@@ -49,7 +53,6 @@ pub(crate) mod user;
 
 pub(crate) use self::{
     atomic::{smp_mb, AtomicUsize, RelaxedAtomic},
-    buffer::Buffer,
     chrdev::{CharDevices, Chrdev},
     fasync::{Band, FasyncList},
     fifo_fs::{FifoFs, FifoFsType, FsRegistration},
@@ -61,22 +64,24 @@ pub(crate) use self::{
     linux_pipe::{LinuxPipe, LockedLinuxPipe},
     misc::{Ioctl, MiscDevice, MiscFile},
     mutex::{new_mutex, Guard, Mutex},
-    once::OnceBox,
     other_file::{DestFile, SourceFile},
-    page_list::PageList,
+    page::Page,
     pages::SourcePages,
     param::{module_param, Param},
-    pipe_calls::{pipe_max_size, Fifo, Opener, PipeCalls, Position, Tasks, IS_TESTED},
+    pipe_buffer::PipeBuffer,
+    pipe_calls::{Fifo, Opener, PipeCalls, Position, Tasks, IS_TESTED},
     pipe_fs::{PipeFs, PipeFsType},
     poll::{events, PollTable},
+    queue::{Consumer, Producer, Queue, State, MAX_SLOTS},
     reclaim::{Reclaim, Reclaimable},
     shrinker::ShrinkerRegistration,
-    timer::WakeTimer,
-    wait::{Sleep, WaitQueue},
+    slot_array::SlotCache,
+    timer::{Tick, Ticking},
+    wait::{Sleep, WaitChannel, WaitQueue},
 };
 
-use self::module::THIS_MODULE;
-use kernel::prelude::*;
+use self::{module::THIS_MODULE, once::OnceBox, slot_array::SlotArray};
+use kernel::prelude::{self, *};
 
 /// What bindgen makes of `glue.h`.
 #[allow(clippy::all, clippy::undocumented_unsafe_blocks, improper_ctypes)]

@@ -14,6 +14,6 @@ mod splice;
 
 pub(crate) use self::{
     claim::Claim,
-    end::End,
+    end::{is_marked_bulk, End},
     node::{Access, Kind, Node},
 };

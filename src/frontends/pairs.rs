@@ -31,7 +31,8 @@ pub(crate) fn register(control: Arc<Control>) -> impl PinInit<MiscDevice<Control
 
 impl Ioctl for Control {
     fn ioctl(&self, file: &mut MiscFile<'_>, command: u32, argument: u64) -> Result<usize> {
-        const FLAGS: u32 = flags::O_CLOEXEC | flags::O_NONBLOCK | flags::O_DIRECT;
+        const FLAGS: u32 =
+            flags::O_CLOEXEC | flags::O_NONBLOCK | flags::O_DIRECT | uapi::BSDPIPE_BULK;
         match command {
             uapi::BSDPIPE_PAIR => {
                 let request: uapi::bsdpipe_pair = load(argument)?;
@@ -71,9 +72,13 @@ impl Control {
     /// The reading end and the writing end of a new pipe.
     pub(super) fn make_pair(&self, flags: u32, origin: Origin) -> Result<[ARef<File>; 2]> {
         let (nonblock, packets) = (flags & flags::O_NONBLOCK, flags & flags::O_DIRECT);
-        let node = Node::new(Kind::Pair, origin)?;
+        let (node, bulk) = (
+            Node::new(Kind::Pair, origin)?,
+            flags & uapi::BSDPIPE_BULK != 0,
+        );
         self.fs.with_inode(node.clone(), |inode| {
-            let open = |access, flags| inode.open(End::new(node.clone(), access, false)?, flags);
+            let open =
+                |access, flags| inode.open(End::new(node.clone(), access, false, bulk)?, flags);
             Ok([
                 open(Access::Read, flags::O_RDONLY | nonblock)?,
                 open(Access::Write, flags::O_WRONLY | nonblock | packets)?,

@@ -9,7 +9,7 @@ use crate::{
         self, global_mutex, module_param, uapi, Fifo, Hooks, Opener, Param, PipeCalls, Position,
         SourceFile, Tasks,
     },
-    vfs::{calls, Claim, End},
+    vfs::{calls, is_marked_bulk, Claim, End},
 };
 use core::ffi::CStr;
 use kernel::{
@@ -92,7 +92,12 @@ impl PipeCalls for Control {
     type Guard = Claim;
 
     fn pipe(&self, flags: u32) -> Result<[ARef<File>; 2]> {
-        self.make_pair(flags, Origin::Takeover)
+        let bulk = if is_marked_bulk() {
+            uapi::BSDPIPE_BULK
+        } else {
+            0
+        };
+        self.make_pair(flags | bulk, Origin::Takeover)
     }
 
     fn open_fifo(fifo: &Fifo, flags: u32, is_chosen: bool) -> Result<Opener<End, Claim>> {

@@ -1,78 +1,138 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The bounds on what one user's pipes may hold.
+//! The limits on a pipe's capacity, and on all of one user's pipes.
+//!
+//! Every pipe counts against the module's `max_user_size`. One that takeover made also counts with
+//! Linux's pipes, by the rules of `alloc_pipe_info` and `pipe_set_size`.
 
-use crate::platform::{params, prelude::*, Resource, Usage};
+use super::policy::{self, BULK_CAPACITY, DEFAULT_SLOTS, PAGE_SIZE};
+use crate::platform::{limits, params, prelude::*, task, Origin, Resource, Usage, User};
 
-/// A share of one user's allowance, given back when dropped.
-pub(super) struct Charge {
+/// `PIPE_MIN_DEF_BUFFERS`: a new pipe's slots once its user is past `fs.pipe-user-pages-soft`.
+const FEW_SLOTS: usize = 2;
+
+/// Whose limits a pipe draws on: those of the real user who made it.
+pub(super) struct Account {
     usage: Usage,
-    resource: Resource,
-    bytes: usize,
-    /// What another charge stands for, and will give back. It is small, to keep a pipe so.
-    base: u32,
+    /// Set if takeover made the pipe.
+    linux: Option<limits::UserSlots>,
+    _user: User,
 }
 
-impl Charge {
-    /// A charge of nothing yet.
-    pub(super) fn new(usage: &Usage, resource: Resource) -> Self {
+/// A user's slots in all: in bsdpipes, and in the pipes that Linux counts.
+#[derive(Clone, Copy)]
+struct Totals {
+    ours: usize,
+    linux: usize,
+}
+
+impl Totals {
+    fn times(self, factor: usize) -> Self {
         Self {
-            usage: usage.clone(),
-            resource,
-            bytes: 0,
-            base: 0,
+            ours: self.ours * factor,
+            linux: self.linux * factor,
         }
     }
 
-    /// A charge for holding `bytes` of pages in place, if the user may.
-    pub(super) fn pinned(usage: &Usage, bytes: usize) -> Result<Self> {
-        let mut charge = Self::new(usage, Resource::Pinned);
-        charge.raise(bytes, |total| total <= params::max_user_pinned())?;
-        Ok(charge)
+    fn pass_module_limit(self) -> bool {
+        self.ours * PAGE_SIZE > params::max_user_size() && !task::has_cap_sys_resource()
     }
 
-    /// A charge that starts from this one's bytes, which are a capacity, and when dropped leaves just those.
-    pub(super) fn adjustment(&self) -> Self {
-        Self {
-            usage: self.usage.clone(),
-            base: self.bytes as u32,
-            ..*self
+    fn pass_linux_limit(self, limit: usize) -> bool {
+        (1..self.linux).contains(&limit)
+            && !task::has_cap_sys_resource()
+            && !task::has_cap_sys_admin()
+    }
+
+    fn pass_any_limit(self) -> bool {
+        let [soft, hard] = limits::user_pages();
+        self.pass_module_limit() || self.pass_linux_limit(soft) || self.pass_linux_limit(hard)
+    }
+}
+
+impl Account {
+    /// The current user's, with nothing charged yet.
+    pub(super) fn new(origin: Origin) -> Result<Self> {
+        let (_user, usage) = User::current()?;
+        Ok(Self {
+            usage,
+            linux: (origin == Origin::Takeover).then(limits::UserSlots::current),
+            _user,
+        })
+    }
+
+    pub(super) fn origin(&self) -> Origin {
+        match self.linux {
+            Some(_) => Origin::Takeover,
+            None => Origin::Module,
         }
     }
 
-    pub(super) fn usage(&self) -> &Usage {
-        &self.usage
+    fn charge(&self, old: usize, new: usize) -> Totals {
+        Totals {
+            ours: self.usage.add(Resource::Capacity, new.wrapping_sub(old)),
+            linux: self.linux.as_ref().map_or(0, |it| it.account(old, new)),
+        }
     }
 
-    pub(super) fn bytes(&self) -> usize {
-        self.bytes
+    /// Gives back the charge for a pipe's `slots`.
+    pub(super) fn refund(&self, slots: usize) {
+        self.charge(slots, 0);
     }
 
-    /// Raises the charge to at least `bytes`, or fails with `EPERM` unless `allows` the user's total.
-    pub(super) fn raise(&mut self, bytes: usize, allows: impl FnOnce(usize) -> bool) -> Result {
-        let Some(more) = bytes.checked_sub(self.bytes).filter(|&more| more > 0) else {
-            return Ok(());
-        };
-        if !allows(self.usage.add(self.resource, more)) {
-            self.usage.sub(self.resource, more);
+    /// Charges for a new pipe, and gives its slots.
+    pub(super) fn charge_new(&self) -> Result<usize> {
+        let (mut slots, max_size) = (DEFAULT_SLOTS, params::max_size(self.origin()));
+        if slots * PAGE_SIZE > max_size && !task::has_cap_sys_resource() {
+            slots = policy::slots_within(max_size);
+        }
+        let ([soft, hard], mut totals) = (limits::user_pages(), self.charge(0, slots));
+        if totals.pass_linux_limit(soft) {
+            (totals, slots) = (self.charge(slots, FEW_SLOTS), FEW_SLOTS);
+        }
+        if totals.pass_linux_limit(hard) || totals.pass_module_limit() {
+            self.refund(slots);
+            return Err(ENFILE);
+        }
+        Ok(slots)
+    }
+
+    /// The same for a bulk pipe, if that leaves half of each limit for the pipes that are yet to be made.
+    pub(super) fn charge_bulk(&self) -> Option<usize> {
+        let slots = policy::slots_within(BULK_CAPACITY.min(params::max_size(self.origin())));
+        if self.charge(0, slots).times(2).pass_any_limit() {
+            self.refund(slots);
+            return None;
+        }
+        Some(slots)
+    }
+
+    /// Charges for `new` slots in place of `old`, if the limits allow and `resize` then succeeds.
+    pub(super) fn resize(&self, old: usize, new: usize, resize: impl FnOnce() -> Result) -> Result {
+        let max_size = params::max_size(self.origin());
+        if new > old && new * PAGE_SIZE > max_size && !task::has_cap_sys_resource() {
             return Err(EPERM);
         }
-        self.bytes = bytes;
-        Ok(())
+        let totals = self.charge(old, new);
+        let result = match new > old && totals.pass_any_limit() {
+            true => Err(EPERM),
+            false => resize(),
+        };
+        result.inspect_err(|_| _ = self.charge(new, old))
     }
 
-    /// Lowers the charge to at most `bytes`.
-    pub(super) fn lower(&mut self, bytes: usize) {
-        let less = self.bytes.saturating_sub(bytes);
-        self.usage.sub(self.resource, less);
-        self.bytes -= less;
+    /// Charges for holding `bytes` of a writer's pages, if the user may.
+    pub(super) fn charge_loan(&self, bytes: usize) -> Option<LoanCharge<'_>> {
+        let total = self.usage.add(Resource::Lent, bytes);
+        Some(LoanCharge(&self.usage, bytes)).filter(|_| total <= params::max_user_pinned())
     }
 }
 
-impl Drop for Charge {
+/// Bytes that count against `max_user_pinned` until this is dropped.
+pub(super) struct LoanCharge<'a>(&'a Usage, usize);
+
+impl Drop for LoanCharge<'_> {
     fn drop(&mut self) {
-        // The totals wrap, so this adds if the charge has gone below its base.
-        self.usage
-            .sub(self.resource, self.bytes.wrapping_sub(self.base as usize));
+        self.0.sub(Resource::Lent, self.1);
     }
 }

@@ -1,139 +1,177 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The direct path: a writer lends its pages, and the reader copies from them.
+//! The direct path: a blocked writer *lends* its pages, and the reader copies from them.
+//!
+//! The loan follows the slots in the stream, and only `read` takes from it. The lender keeps the
+//! producer's lock, so any other call that needs the true contents has to wait for that lock, and waiting
+//! for it ends the loan. The lender then *recalls* the loan: it puts what fits into the slots, which
+//! leaves them just as a plain write would have.
+//!
+//! The lender must get its pages back whatever the reader does, so no page fault is ever taken under the
+//! loan's lock.
 
 use super::{
-    pinned::Pinned,
-    position::{self, PAGE_SIZE},
-    ring::Producer,
+    account::LoanCharge,
+    policy::{MAX_LOAN, PAGE_SIZE},
     side::Role,
-    sizing,
-    state::Active,
+    slots::{self, Consumer, Producer, LENT, WRITING},
+    state::{Loan, Pipe},
     wait,
 };
 use crate::platform::{
-    iov, params, prelude::*, task, time, Awaited, Event, IovIterDest, Sleep, WhyRecall,
+    iov, params, prelude::*, smp_mb, time, Awaited, Band, Event, IovIterDest, IovIterSource, Sleep,
+    SourcePages, WaitQueue, WhyRecall,
 };
 
-/// The lender's side of a loan.
-#[must_use = "the pages stay lent until the loan is settled"]
-pub(super) struct Lender<'a> {
-    pipe: Active<'a>,
-}
-
-impl<'a> Lender<'a> {
-    /// Appends `len` bytes of `pages` to the stream, unless the last loan has yet to be collected.
-    ///
-    /// `producer` has reserved room for as much of them as fits.
-    pub(super) fn open(
-        pipe: Active<'a>,
-        producer: Producer<'_>,
-        pages: Pinned,
-        len: usize,
-    ) -> Option<Self> {
-        let (stream, reservation) = (pipe.stream, producer.reservation()?);
-        let mut slot = stream.loan.lock();
-        if !slot.is_free() {
-            return None;
-        }
-        pipe.sides.writers.note_cpu();
-        pipe.trace(Event::Direct { bytes: len });
-        slot.open(pages, len, reservation, stream.room());
-        drop((slot, producer));
-        pipe.sides.notify_data(stream, || false);
-        Some(Self { pipe })
-    }
-
-    /// Waits for the reader, for a bounded time, and takes the pages back.
-    ///
-    /// Gives the number of bytes that the reader has, or will get from the ring.
-    pub(super) fn settle(self) -> usize {
-        let (pipe, stream) = (self.pipe, self.pipe.stream);
-        let why = self.wait();
-        let mut slot = stream.loan.lock();
-        let (was_open, loan) = (pipe.recall(&mut slot, why), slot.collect());
-        drop(slot);
-        // While it was open, the loan took up room.
-        pipe.sides.pass_on_room(stream);
-
-        let Some(loan) = loan else {
-            return 0;
-        };
-        // If the reader was late and the rest does not fit, the write would have waited in any case.
-        if loan.recalled && !(was_open && loan.delivered < loan.len) {
-            stream.referee.forfeit(stream.written());
-        }
-        loan.delivered
-    }
-
-    /// Waits for the loan to close. Gives the reason for recalling what is left.
-    fn wait(&self) -> WhyRecall {
-        let (pipe, loan) = (self.pipe, &self.pipe.stream.loan);
-        let deadline = time::jiffies().wrapping_add(time::msecs_to_jiffies(params::loan_ms()));
-        let is_over = || loan.left() == 0 || !pipe.has(Role::Reader);
-        while !is_over() {
-            if !position::precedes(time::jiffies(), deadline) {
-                return WhyRecall::Late;
-            }
-            let how = Sleep::Until(deadline);
-            if wait::spin_or_sleep(&pipe, Awaited::Loan, &loan.lender, how, is_over, is_over)
-                .is_err()
-            {
-                return WhyRecall::Signal;
-            }
-        }
-        WhyRecall::Closed
-    }
-}
-
-/// Copies from the loan, for a read that has found the ring empty, and adds to its count `done`.
+/// Holds the pages that are present under the rest of a write, if they cover the `least` bytes that fit.
 ///
-/// It may find nothing.
-#[inline(never)]
-pub(super) fn borrow(pipe: Active<'_>, dest: &mut IovIterDest<'_>, done: &mut usize) -> Result {
-    let (stream, sides) = (pipe.stream, &pipe.sides);
-    let mut slot = stream.loan.lock();
-    // Since we looked, that loan may have been recalled, and another opened behind it.
-    if !stream.ring.is_empty() {
-        return Ok(());
-    }
-    let Some(taken) = slot.take(dest, *done) else {
-        return Ok(());
+/// Unless it is all of the write, the loan is of whole slots' worth.
+pub(super) fn hold<'a>(
+    pipe: &'a Pipe,
+    source: &mut IovIterSource<'_>,
+    least: usize,
+) -> Option<(KBox<Loan>, LoanCharge<'a>)> {
+    let (left, most) = (source.len(), source.len().min(MAX_LOAN));
+    let charge = pipe.account.charge_loan(iov::footprint(source, most))?;
+    let pages = SourcePages::get(source, most).ok()?;
+    let len = match pages.len() {
+        len if len == left => len,
+        len => len - len % PAGE_SIZE,
     };
-    drop(slot);
+    let loan = (len >= least.max(1)).then_some(Loan {
+        pages,
+        len,
+        taken: 0,
+    })?;
+    Some((KBox::new(loan, GFP_KERNEL | __GFP_NOWARN).ok()?, charge))
+}
 
-    if taken.is_closed {
-        pipe.wake_lender();
-    } else if taken.is_stuck {
-        // Taking the fault beforehand has not helped. From the ring, the copy itself can take it.
-        pipe.displace_loan();
-    } else if taken.overhangs {
-        sides.notify_overhang();
-    }
-    dest.advance(taken.copied);
-    *done += taken.copied;
-    match taken.wanted - taken.copied {
-        0 => Ok(()),
-        missed => fault_in(dest, *done, missed, stream.ring.capacity()),
+/// Offers `loan` to the reader, waits for a bounded time, and takes it back. Says why, if bytes are left.
+///
+/// The writer `needs` so many slots for the rest of its write. Once they are free, it waits no longer.
+pub(super) fn lend(
+    pipe: &Pipe,
+    producer: &mut Producer<'_>,
+    loan: KBox<Loan>,
+    needs: usize,
+) -> Option<(KBox<Loan>, WhyRecall)> {
+    pipe.trace(Event::Direct { bytes: loan.len });
+    pipe.input.loans.add(1);
+    pipe.lender_needs.store(needs);
+    *pipe.loan.lock() = Some(loan);
+    let was_empty = !slots::has_data(producer.publish(LENT, WRITING));
+    announce(pipe, was_empty);
+
+    let why = wait_for_reader(pipe);
+    let loan = pipe.loan.lock().take();
+    producer.refresh();
+    Some((loan?, why))
+}
+
+/// Tells the readers of lent bytes, as Linux's writer does each time that it refills the pipe.
+fn announce(pipe: &Pipe, was_empty: bool) {
+    let is_news = was_empty || pipe.sides.has_edge_poller.load() != 0;
+    pipe.sides.notify(Role::Reader, is_news, false);
+    pipe.sides.readers.fasync.send(Band::In);
+}
+
+/// Whether the loan has been taken whole, or the rest of the write would fit.
+fn is_due(pipe: &Pipe) -> bool {
+    let state = pipe.slots.state();
+    !state.has(LENT) || state.used() + pipe.lender_needs.load() <= pipe.slots.limit()
+}
+
+fn wait_for_reader(pipe: &Pipe) -> WhyRecall {
+    let (start, limit) = (time::jiffies(), time::msecs_to_jiffies(params::loan_ms()));
+    let reason = || match () {
+        () if is_due(pipe) => Some(WhyRecall::Fits),
+        () if pipe.contenders.load() != 0 => Some(WhyRecall::Displaced),
+        () if !pipe.has(Role::Reader) => Some(WhyRecall::Closed),
+        () => (time::jiffies_since(start) >= limit).then_some(WhyRecall::Late),
+    };
+    let (queue, how) = (
+        &pipe.sides.first_writer,
+        Sleep::Until(start.wrapping_add(limit)),
+    );
+    loop {
+        if let Some(why) = reason() {
+            return why;
+        }
+        if wait::spin_or_sleep(pipe, Awaited::Loan, queue, how, || reason().is_some()).is_err() {
+            return WhyRecall::Signal;
+        }
     }
 }
 
-/// Takes the page faults that the next `len` bytes of a read would, now that no lender must wait.
+/// For a read that has made progress beside a loan: wakes the lender if it is due, or else other readers.
+#[inline(never)]
+pub(super) fn after_read(pipe: &Pipe) {
+    // Either the lender sees what the read has taken, or we see the lender.
+    smp_mb();
+    if is_due(pipe) {
+        pipe.sides.wake(Role::Writer, WaitQueue::wake_one_sync);
+    }
+    let state = pipe.slots.state();
+    if state.has(LENT) && state.is_empty() {
+        announce(pipe, false);
+    }
+}
+
+/// For a read that has emptied and freed the slots: copies from the loan, and counts that in `done`.
 ///
-/// Fails if the read should end with the bytes that it has `done`.
-fn fault_in(dest: &mut IovIterDest<'_>, done: usize, mut len: usize, capacity: usize) -> Result {
-    if task::fatal_signal_pending() {
-        return Err(EINTR);
+/// Says whether the read goes on. It does not once the loan is used up, so that the lender can run.
+#[inline(never)]
+pub(super) fn borrow(
+    pipe: &Pipe,
+    consumer: &mut Consumer<'_>,
+    dest: &mut IovIterDest<'_>,
+    done: &mut usize,
+) -> Result<bool> {
+    let mut has_faulted_in = false;
+    loop {
+        let mut guard = pipe.loan.lock();
+        // Since we looked, that loan may have been recalled, and another opened behind it.
+        let state = consumer.refresh();
+        if !state.is_empty() || !state.has(LENT) {
+            return Ok(true);
+        }
+        let Some(loan) = guard.as_deref_mut() else {
+            drop(guard);
+            return wait::wait_for_piece(pipe, consumer).map(|()| true);
+        };
+        let (copied, missed) = take(pipe, loan, dest);
+        drop(guard);
+        *done += copied;
+
+        // Linux's `read` touches no more of the buffer than the pipe holds.
+        let to_fault_in = missed.min(pipe.capacity().saturating_sub(*done));
+        if to_fault_in == 0 {
+            return Ok(false);
+        }
+        if has_faulted_in && copied == 0 {
+            // From the slots, the copy itself can take the fault, or report it.
+            return wait::wait_for_write(pipe, consumer).map(|()| true);
+        }
+        iov::fault_in_writeable(dest, to_fault_in);
+        has_faulted_in = true;
     }
-    // Linux's `read` touches no more of the buffer than the pipe holds, so the rest is only for speed.
-    if done + len > capacity && done + len > sizing::spare_memory() {
-        len = capacity
-            .checked_sub(done)
-            .filter(|&len| len != 0)
-            .ok_or(EAGAIN)?;
+}
+
+/// Copies what it can with no page fault. Gives that count, and how many more bytes it wanted.
+fn take(pipe: &Pipe, loan: &mut Loan, dest: &mut IovIterDest<'_>) -> (usize, usize) {
+    let (from, wanted) = (loan.taken, dest.len().min(loan.len - loan.taken));
+    let mut end = from + iov::without_faults(dest, |dest| loan.pages.copy_to(from, wanted, dest));
+    if end < from + wanted {
+        // Linux's pipe forgets the part of a slot that was copied before a fault.
+        end = from.max(end - end % PAGE_SIZE);
     }
-    if iov::fault_in_writeable(dest, len) < len.min(PAGE_SIZE - done % PAGE_SIZE) {
-        return Err(EFAULT);
+    dest.advance(end - from);
+    loan.taken = end;
+    pipe.output.direct.add(end - from);
+    let needs = pipe.lender_needs.load() - (end / PAGE_SIZE - from / PAGE_SIZE);
+    pipe.lender_needs.store(needs);
+    if end == loan.len {
+        pipe.slots.clear_flags(LENT);
     }
-    Ok(())
+    (end - from, from + wanted - end)
 }

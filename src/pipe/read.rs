@@ -4,129 +4,131 @@
 
 use super::{
     direct,
-    position::{self, PAGE_SIZE},
-    ring::{Blocking, Consumer, Part},
+    policy::{self, PAGE_SIZE, PIECE_SLOTS},
     side::Role,
-    span::Span,
-    state::{Active, Pipe},
+    sides::Sides,
+    slots::{Consumer, LENT, WRITING},
+    state::Pipe,
     wait::{self, Waiter},
 };
-use crate::platform::{prelude::*, task, IovIterDest, PageList};
+use crate::platform::{prelude::*, Band, IovIterDest};
 
-/// Reads what is there into `dest`, first waiting for something if `blocking` allows.
+/// Reads what is there into `dest`, first waiting for something if it may `wait`.
 #[inline(always)]
-pub(crate) fn read(pipe: &Pipe, dest: &mut IovIterDest<'_>, blocking: Blocking) -> Result<usize> {
+pub(crate) fn read(pipe: &Pipe, dest: &mut IovIterDest<'_>, wait: bool) -> Result<usize> {
     if dest.is_empty() {
         return Ok(0);
     }
-    pipe.sides.demand.read_size.set(dest.len());
-    if dest.len() >= PAGE_SIZE {
-        pipe.sides.demand.task.set(task::id());
-        pipe.sides.readers.note_cpu();
-    }
-
+    pipe.output.read_size.set(dest.len());
     let mut waiter = Waiter::new(pipe, Role::Reader);
-    while let Some(pipe) = waiter.until_data(blocking == Blocking::Wait)? {
-        // On Linux, a write that fits appears all at once, and so does the room that a read makes.
-        // That keeps calls of one size in step, which `dd count=` relies on. So a read stays for all
-        // pieces of a write that it has begun on, and commits only when it is done with the ring.
-        let (mut consumer, mut done) = (pipe.stream.ring.consumer(blocking)?, 0);
-        let result = take_all(pipe, &mut consumer, dest, &mut done);
-        consumer.commit();
-        drop(consumer);
-        if done != 0 {
-            pipe.sides.notify_room(pipe.stream);
-            return Ok(done);
+    let result = loop {
+        match waiter.until_data(wait) {
+            Ok(true) => {}
+            Ok(false) => break Ok(0),
+            Err(error) if error == EAGAIN => break Err(error),
+            Err(error) => return Err(error),
         }
-        // Without an error, another reader was quicker.
-        result?;
-    }
-    Ok(0)
+        match take_turn(pipe, dest, waiter.has_waited) {
+            // Another reader was quicker.
+            Ok(0) => {}
+            result => break result,
+        }
+    };
+    pipe.sides.writers.fasync.send(Band::Out);
+    result
 }
 
-/// Takes all that is there, and counts it in `done`.
+/// Takes all that is there, as far as `dest` holds it, and then frees the slots at one instant.
 #[inline(always)]
-fn take_all(
-    pipe: Active<'_>,
+fn take_turn(pipe: &Pipe, dest: &mut IovIterDest<'_>, has_waited: bool) -> Result<usize> {
+    let (mut consumer, len) = (pipe.slots.consumer()?, dest.len());
+    let (sides, is_large) = (&pipe.sides, len > PIECE_SLOTS * PAGE_SIZE);
+    if is_large {
+        sides.readers.note_cpu();
+        sides.history(Role::Reader).is_copying.set(1);
+    }
+
+    let (mut done, mut has_met_loan) = (0, false);
+    let (result, before) = loop {
+        let mut result = copy_slots(pipe, &mut consumer, dest, &mut done);
+        // A write that has begun to appear has happened, so the rest of it is there to be read.
+        if result == Ok(true) && consumer.state().has(WRITING | LENT) {
+            has_met_loan |= consumer.state().has(LENT);
+            result = read_on(pipe, &mut consumer, dest, &mut done);
+            if result == Ok(true) {
+                continue;
+            }
+        }
+        if let Some(before) = consumer.commit(result == Ok(true)) {
+            break (result, before);
+        }
+    };
+
+    let (used, slots) = (consumer.state().used(), pipe.slots.limit());
+    let is_stream = sides.note_call(Role::Reader, &mut consumer, len, has_waited);
+    if is_large {
+        sides.history(Role::Reader).is_copying.set(0);
+    }
+    drop(consumer);
+    if has_met_loan || before.has(LENT) {
+        direct::after_read(pipe);
+    }
+    if used < before.used() && !before.has(LENT) {
+        let may_put_off = is_stream && policy::is_below_low_water(slots - used, slots);
+        sides.notify(Role::Writer, before.used() >= slots, may_put_off);
+    }
+    if used == 0 {
+        Sides::expect_wait(sides);
+    }
+    match done {
+        0 => result.map(|_| 0),
+        _ => Ok(done),
+    }
+}
+
+/// Copies from the slots that it has seen, and counts that in `done`. Says whether it wants more.
+#[inline(always)]
+fn copy_slots(
+    pipe: &Pipe,
     consumer: &mut Consumer<'_>,
     dest: &mut IovIterDest<'_>,
     done: &mut usize,
-) -> Result {
-    while !dest.is_empty() {
-        let bytes = match consumer.next_part() {
-            Some(Part::Bytes(bytes)) => bytes.take(dest.len()),
-            Some(Part::Packet(packet)) => {
-                let (len, taken) = (packet.len(), copy_packet(packet, dest)?);
-                consumer.advance_over_packets(len, len - taken);
-                *done += taken;
-                break;
-            }
-            Some(Part::Pages(pages)) => {
-                pipe.stream.ring.runs.are_wanted.set(0);
-                let result = take_pages(pages, dest, done);
-                consumer.settle();
-                result?;
-                continue;
-            }
-            None => match look_beyond_ring(pipe, consumer, dest, done)? {
-                true => continue,
-                false => break,
-            },
-        };
-        let (wanted, copied) = (bytes.len(), bytes.drain(dest));
-        if copied < wanted {
-            let kept = position::before_fault(*done, copied);
-            consumer.advance(kept);
-            *done += kept;
-            return Err(EFAULT);
-        }
-        consumer.advance(copied);
-        *done += copied;
-    }
-    Ok(())
-}
-
-/// Takes from the loan, or waits for a piece. Says whether there may be more.
-#[inline(never)]
-fn look_beyond_ring(
-    pipe: Active<'_>,
-    consumer: &Consumer<'_>,
-    dest: &mut IovIterDest<'_>,
-    done: &mut usize,
 ) -> Result<bool> {
-    if pipe.stream.loan.left() != 0 {
-        consumer.commit();
-        direct::borrow(pipe, dest, done)?;
-    } else if *done != 0 && consumer.expects_piece() {
-        wait::wait_for_piece(&pipe, consumer)?;
-    } else if consumer.has_caught_up() {
-        pipe.sides.demand.ran_dry.set(1);
-        return Ok(false);
+    while let Some(buffer) = consumer.first() {
+        let len = buffer.len().min(dest.len());
+        buffer.copy_to(len, dest)?;
+        buffer.advance(len);
+        *done += len;
+        pipe.output.delivered.add(len);
+        if buffer.is_referred() {
+            pipe.output.referred.add(len);
+        }
+        if buffer.is_packet() {
+            pipe.output.dropped.add(buffer.len());
+            buffer.advance(buffer.len());
+            return Ok(false);
+        }
+        if dest.is_empty() {
+            return Ok(false);
+        }
     }
     Ok(true)
 }
 
-/// Copies as much of a packet as the caller has room for.
-#[cold]
-fn copy_packet(packet: Span<'_>, dest: &mut IovIterDest<'_>) -> Result<usize> {
-    let wanted = packet.take(dest.len());
-    match wanted.drain(dest) {
-        copied if copied == wanted.len() => Ok(copied),
-        _ => Err(EFAULT),
-    }
-}
-
-/// Takes from the pages that come first, and counts that in `done`.
+/// Takes from the loan, or waits for the next piece. Says whether there may be more.
 #[inline(never)]
-fn take_pages(pages: &mut PageList, dest: &mut IovIterDest<'_>, done: &mut usize) -> Result {
-    let wanted = pages.len().min(dest.len());
-    let (kept, result) = match pages.copy_to(wanted, dest) {
-        copied if copied == wanted => (copied, Ok(())),
-        // A page that its file has failed to read ends the source, and is an error once it is first.
-        copied if pages.as_source(wanted, |source| source.len())? == copied => (copied, Ok(())),
-        copied => (position::before_fault(*done, copied), Err(EFAULT)),
-    };
-    pages.advance(kept);
-    *done += kept;
-    result
+fn read_on(
+    pipe: &Pipe,
+    consumer: &mut Consumer<'_>,
+    dest: &mut IovIterDest<'_>,
+    done: &mut usize,
+) -> Result<bool> {
+    if !consumer.state().has(LENT) {
+        return wait::wait_for_piece(pipe, consumer).map(|()| true);
+    }
+    // A recall needs a slot for the page that the read stops in.
+    match consumer.commit(true) {
+        Some(_) => direct::borrow(pipe, consumer, dest, done),
+        None => Ok(true),
+    }
 }

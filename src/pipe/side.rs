@@ -2,9 +2,9 @@
 
 //! What a pipe knows of its readers, or of its writers.
 
-use super::{cache::CacheAligned, policy::Spin};
+use super::policy::Spin;
 use crate::platform::{
-    events, prelude::*, task, time, AtomicUsize, FasyncList, RelaxedAtomic, Sleep, WaitQueue,
+    prelude::*, task, time, AtomicUsize, FasyncList, RelaxedAtomic, Sleep, WaitChannel, WaitQueue,
 };
 
 /// One of the two parts that an open file can play.
@@ -14,6 +14,16 @@ pub(crate) enum Role {
     Writer,
 }
 
+impl Role {
+    pub(super) fn other(self) -> Self {
+        match self {
+            Self::Reader => Self::Writer,
+            Self::Writer => Self::Reader,
+        }
+    }
+}
+
+/// The other side looks at this in every call, and it seldom changes while neither sleeps.
 #[pin_data]
 pub(super) struct Side {
     /// How many files are open in this role.
@@ -22,25 +32,31 @@ pub(super) struct Side {
     #[pin]
     pub(super) queue: WaitQueue,
     pub(super) fasync: FasyncList,
-    /// How many calls are asleep.
-    asleep: AtomicUsize,
+    /// How many sleeps have begun, and how many have ended.
+    pub(super) sleeps: AtomicUsize,
+    wakings: AtomicUsize,
     /// Where one of them last ran.
     cpu: RelaxedAtomic,
-    /// The other side reads all of the above at every call, and a spin must not disturb that.
-    pub(super) history: CacheAligned<History>,
+    /// Set while its wake-up is being put off for a batch.
+    pub(super) is_owed: AtomicUsize,
+    /// Set if it went quiet while it owed the other side a wake-up.
+    pub(super) was_in_vain: RelaxedAtomic,
 }
 
-/// What a side's waits have been like.
+/// What a side often writes. It has a cache line to itself, so that this disturbs nobody.
 #[derive(Default)]
+#[repr(align(64))]
 pub(super) struct History {
-    /// When the other side last woke this one from another CPU.
+    /// When the other side last woke this one from another CPU, and how long such a call takes.
     pub(super) woken_ns: RelaxedAtomic,
-    wake_ns: RelaxedAtomic,
-    credit: RelaxedAtomic,
+    pub(super) cost_ns: RelaxedAtomic,
+    /// Its [`Spin`], packed.
+    pub(super) spin: RelaxedAtomic,
     pub(super) spins: RelaxedAtomic,
-    /// Set during a spin.
-    pub(super) is_spinning: RelaxedAtomic,
-    pub(super) sleeps: RelaxedAtomic,
+    /// Set during a large copy.
+    pub(super) is_copying: RelaxedAtomic,
+    /// When it last made a call that could put off a wake-up.
+    pub(super) called_ns: RelaxedAtomic,
     /// The value of `jiffies` since which someone has been asleep.
     asleep_since: RelaxedAtomic,
     /// The total of such spells, the present one aside.
@@ -48,18 +64,16 @@ pub(super) struct History {
 }
 
 impl Side {
-    pub(super) fn new(role: Role) -> impl PinInit<Self> {
-        let ready = match role {
-            Role::Reader => events::READABLE,
-            Role::Writer => events::WRITABLE,
-        };
+    pub(super) fn new(channel: WaitChannel) -> impl PinInit<Self> {
         pin_init!(Self {
             files: AtomicUsize::new(0),
-            queue <- WaitQueue::new(ready),
+            queue <- WaitQueue::new(channel),
             fasync: FasyncList::new(),
-            asleep: AtomicUsize::new(0),
+            sleeps: AtomicUsize::new(0),
+            wakings: AtomicUsize::new(0),
             cpu: RelaxedAtomic::new(usize::MAX),
-            history: CacheAligned::default(),
+            is_owed: AtomicUsize::new(0),
+            was_in_vain: RelaxedAtomic::new(0),
         })
     }
 
@@ -77,13 +91,19 @@ impl Side {
         self.files.store_release(self.files.load() - 1);
     }
 
-    pub(super) fn asleep(&self) -> usize {
-        self.asleep.load()
+    /// How many sleeps have ended.
+    pub(super) fn wakings(&self) -> usize {
+        self.wakings.load()
     }
 
-    /// Whether any call sleeps or polls, or has been woken and has yet to run.
-    pub(super) fn has_waiters(&self) -> bool {
-        self.asleep() != 0 || self.queue.is_active()
+    /// How many of the sleeps that have begun are not among `wakings`.
+    pub(super) fn asleep_after(&self, wakings: usize) -> usize {
+        (self.sleeps.load().wrapping_sub(wakings) as isize).max(0) as usize
+    }
+
+    /// How many calls are asleep, or have been woken and have yet to run.
+    pub(super) fn asleep(&self) -> usize {
+        self.asleep_after(self.wakings())
     }
 
     /// Records that this side runs here.
@@ -99,34 +119,34 @@ impl Side {
         self.cpu.get() != task::cpu()
     }
 
-    /// Lets the sleeper that the caller is about to wake learn how long that takes.
-    pub(super) fn note_wake_up(&self) {
-        if self.asleep() != 0 && self.is_cross_cpu() {
-            self.history.woken_ns.set(time::local_clock());
+    /// Calls `wake` for `queue`, and lets a sleeper on another CPU learn when, and at what cost.
+    #[inline(always)]
+    pub(super) fn wake(&self, history: &History, queue: &WaitQueue, wake: fn(&WaitQueue)) {
+        if self.asleep() == 0 || !self.is_cross_cpu() {
+            return wake(queue);
         }
-    }
-
-    pub(super) fn spin(&self) -> Spin {
-        Spin {
-            wake_ns: self.history.wake_ns.get(),
-            credit: self.history.credit.get(),
-        }
-    }
-
-    pub(super) fn set_spin(&self, spin: Spin) {
-        self.history.wake_ns.set(spin.wake_ns);
-        self.history.credit.set(spin.credit);
+        let start_ns = time::local_clock();
+        history.woken_ns.set(start_ns);
+        wake(queue);
+        let wake_ns = time::local_clock().wrapping_sub(start_ns);
+        let cost_ns = Spin::cost_after(history.cost_ns.get(), wake_ns);
+        history.cost_ns.set(cost_ns);
     }
 
     /// Sleeps once on `queue`, and counts that.
-    pub(super) fn sleep(&self, queue: &WaitQueue, how: Sleep, ready: impl Fn() -> bool) -> Result {
-        let history = &self.history;
-        history.sleeps.add(1);
-        if self.asleep.add_return(1) == 1 {
+    #[inline(always)]
+    pub(super) fn sleep(
+        &self,
+        history: &History,
+        queue: &WaitQueue,
+        how: Sleep,
+        ready: impl Fn() -> bool,
+    ) -> Result {
+        if self.sleeps.add_return(1).wrapping_sub(self.wakings()) == 1 {
             history.asleep_since.set(time::jiffies());
         }
         let result = queue.sleep(how, ready);
-        if self.asleep.sub_return(1) == 0 {
+        if self.asleep_after(self.wakings.add_return(1)) == 0 {
             let spell = time::jiffies_since(history.asleep_since.get());
             history.jiffies_asleep.add(spell);
         }
@@ -134,11 +154,11 @@ impl Side {
     }
 
     /// For how long in all someone has been asleep.
-    pub(super) fn ms_asleep(&self) -> usize {
+    pub(super) fn ms_asleep(&self, history: &History) -> usize {
         let ongoing = match self.asleep() {
             0 => 0,
-            _ => time::jiffies_since(self.history.asleep_since.get()),
+            _ => time::jiffies_since(history.asleep_since.get()),
         };
-        time::jiffies_to_msecs(self.history.jiffies_asleep.get().wrapping_add(ongoing))
+        time::jiffies_to_msecs(history.jiffies_asleep.get().wrapping_add(ongoing))
     }
 }

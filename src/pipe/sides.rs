@@ -2,70 +2,58 @@
 
 //! The readers and the writers of a pipe, and who wakes whom.
 //!
-//! Whoever makes a condition true stores it, passes a full barrier, and then looks for waiters.
-//! A waiter joins the queue, passes a full barrier, and then looks at the condition. At least one
+//! Whoever changes the slots does so by a `cmpxchg`, which is a full barrier, and then looks for
+//! waiters. A waiter joins the queue, passes a full barrier, and then looks at the slots. At least one
 //! sees the other, so no wake-up is lost, and none is paid for when nobody waits.
 //!
-//! Progress wakes one sleeper, not all. That one passes the wake-up on when its call ends, however
-//! it ends, if there is something left for the next. That takes no barrier, because the queue's
-//! lock orders it: the woken task sees the progress, and all who had joined the queue by then.
-//! Those who join later see the progress for themselves.
+//! As on Linux, a write wakes one reader if the pipe was empty, and a read one writer if it was full.
+//! That task passes the wake-up on when its call ends, if there is something left for the next.
+//!
+//! # Batches
+//!
+//! A side that streams may put that wake-up off until half of the slots are ready for the other. It does
+//! so only while the pipe's timer runs, which delivers what is owed every `batch_us`. The side that
+//! waits starts the timer, so that its interrupts fall on the CPU that has time for them.
 
 use super::{
-    cache::CacheAligned,
-    policy,
-    position::PAGE_SIZE,
-    side::{Role, Side},
-    stream::Stream,
+    policy::{self, Call, Streak, STREAMING_CALL},
+    side::{History, Role, Side},
 };
 use crate::platform::{
-    prelude::*, smp_mb, time, AtomicUsize, Band, RelaxedAtomic, WaitQueue, WakeTimer,
+    params, prelude::*, smp_mb, task, time, AtomicUsize, Band, Tick, Ticking, WaitChannel,
+    WaitQueue,
 };
 
-/// The state that readers use at every call, and writers seldom.
-#[derive(Default)]
-pub(super) struct Demand {
-    /// How much the last read asked for.
-    pub(super) read_size: RelaxedAtomic,
-    /// Set when a reader finds less than it wants.
-    pub(super) ran_dry: RelaxedAtomic,
-    /// Readers have queued. A larger ring or a loan would give the largest more than a pipe's worth in a turn.
-    pub(super) readers_compete: RelaxedAtomic,
-    /// Which task made the last large read.
-    pub(super) task: RelaxedAtomic,
-    /// Someone has found the pipe full, so the next room is worth a wake-up, and is an edge for `epoll`.
-    was_full: AtomicUsize,
-    /// The room that the last to find it full is waiting for.
-    enough_room: RelaxedAtomic,
-    /// How often writers have been woken by their timer since there was last enough room.
-    stalls: RelaxedAtomic,
-    /// The value of `jiffies` when the pipe was last read or written.
-    last_used: RelaxedAtomic,
-}
+/// The states of the timer. Whenever it is `RUNNING`, there is a tick to come.
+const STOPPED: usize = 0;
+const WANTED: usize = 1;
+const RUNNING: usize = 2;
 
 #[pin_data]
 pub(super) struct Sides {
     #[pin]
     pub(super) readers: Side,
     #[pin]
-    pub(super) writers: WakeTimer<Side>,
-    pub(super) demand: CacheAligned<Demand>,
+    pub(super) writers: Side,
+    /// The writer that keeps the others out while it waits: its write is half done, or is lent.
+    #[pin]
+    pub(super) first_writer: WaitQueue,
+    /// An edge-triggered `epoll` has watched the pipe, and expects an event for every write.
+    pub(super) has_edge_poller: AtomicUsize,
+    timer: AtomicUsize,
+    histories: [History; 2],
 }
 
 impl Sides {
     pub(super) fn new() -> impl PinInit<Self> {
         pin_init!(Self {
-            readers <- Side::new(Role::Reader),
-            writers <- WakeTimer::new(Side::new(Role::Writer)),
-            demand: CacheAligned(Demand {
-                last_used: RelaxedAtomic::new(time::jiffies()),
-                ..Demand::default()
-            }),
+            readers <- Side::new(WaitChannel::Data),
+            writers <- Side::new(WaitChannel::Room),
+            first_writer <- WaitQueue::new(WaitChannel::Room),
+            has_edge_poller: AtomicUsize::new(0),
+            timer: AtomicUsize::new(STOPPED),
+            histories: Default::default(),
         })
-    }
-
-    pub(super) fn last_used(&self) -> &RelaxedAtomic {
-        &self.demand.last_used
     }
 
     #[inline(always)]
@@ -76,126 +64,149 @@ impl Sides {
         }
     }
 
-    /// Whether there is `enough` room, at most a page. If not, the writers are woken when there is.
-    pub(super) fn has_room(&self, stream: &Stream, enough: usize) -> bool {
-        if stream.room() >= enough {
-            return true;
-        }
-        self.demand.enough_room.set(enough);
-        self.demand.was_full.store(1);
-        // Either the next read sees that, or we see the room that it made.
-        smp_mb();
-        stream.room() >= enough
-    }
-
-    /// Wakes the writers if the reader now pauses, since it may never make enough room.
-    ///
-    /// The pause starts anew only if the caller `has_read`.
-    pub(super) fn wake_writers_on_stall(&self, has_read: bool) {
-        let ms = policy::stall_ms(self.demand.stalls.get());
-        self.writers
-            .wake_all_in(|writers| &writers.queue, ms, has_read);
-    }
-
-    /// Notes that a writer has been woken without enough room.
-    pub(super) fn note_stall(&self) {
-        self.demand.stalls.add(1);
+    #[inline(always)]
+    pub(super) fn history(&self, role: Role) -> &History {
+        &self.histories[role as usize]
     }
 
     pub(super) fn wake_all(&self) {
+        self.first_writer.wake_all();
         for (role, band) in [(Role::Reader, Band::In), (Role::Writer, Band::Out)] {
             self.of(role).queue.wake_all();
             self.of(role).fasync.send(band);
         }
     }
 
-    /// Tells the readers of a write, but wakes none if it `is_no_news`.
+    /// The queue of whoever is next in `role`.
     #[inline(always)]
-    pub(super) fn notify_data(&self, stream: &Stream, is_no_news: impl FnOnce() -> bool) {
-        smp_mb();
-        if self.readers.queue.is_active() && !is_no_news() {
-            self.wake_reader(WaitQueue::wake_one_sync);
-        }
-        self.readers.fasync.send(Band::In);
-        if self.writers.queue.is_active() && stream.room() < PAGE_SIZE {
-            self.notify_full(stream);
+    fn next(&self, role: Role) -> &WaitQueue {
+        match role == Role::Writer && self.first_writer.is_active() {
+            true => &self.first_writer,
+            false => &self.of(role).queue,
         }
     }
 
-    /// Owes the writers a wake-up: now, if the pipe has room after all, or else when it has.
+    /// Wakes the next in `role`, if any waits. The caller has passed a full barrier.
+    #[inline(always)]
+    pub(super) fn wake(&self, role: Role, how: fn(&WaitQueue)) {
+        if self.next(role).is_active() {
+            self.wake_next(role, how);
+        }
+    }
+
+    #[inline(never)]
+    fn wake_next(&self, role: Role, how: fn(&WaitQueue)) {
+        let side = self.of(role);
+        side.is_owed.store(0);
+        side.wake(self.history(role), self.next(role), how);
+    }
+
+    /// Tells `role` of a read or write by the other side, if that `is_news` or a wake-up is owed.
+    #[inline(always)]
+    pub(super) fn notify(&self, role: Role, is_news: bool, may_put_off: bool) {
+        if self.next(role).is_active() && (is_news || self.of(role).is_owed.load() != 0) {
+            self.of(role.other()).note_cpu();
+            if !(may_put_off && self.put_off(role)) {
+                self.wake_next(role, WaitQueue::wake_one_sync);
+            }
+        }
+    }
+
+    /// Leaves the wake-up of `role` to a later call or to the timer. Says whether it could.
+    fn put_off(&self, role: Role) -> bool {
+        let (side, timer) = (self.of(role), self.timer.load());
+        // Of several sleepers, each would have had work by now.
+        if side.asleep() > 1 {
+            return false;
+        }
+        match timer {
+            RUNNING => side.is_owed.store(1),
+            STOPPED => self.timer.store(WANTED),
+            _ => {}
+        }
+        timer == RUNNING
+    }
+
+    /// Notes a whole call of `len` bytes by `role`, and says whether it is part of a dense, steady stream.
+    #[inline(always)]
+    pub(super) fn note_call(
+        &self,
+        role: Role,
+        streak: &mut Streak,
+        len: usize,
+        has_waited: bool,
+    ) -> bool {
+        if len < STREAMING_CALL {
+            streak.end();
+            return false;
+        }
+        let (in_vain, batch_us) = (&self.of(role).was_in_vain, params::batch_us());
+        let call = Call {
+            len,
+            context_switches: task::context_switches(),
+            has_waited,
+            was_in_vain: in_vain.get() != 0,
+        };
+        if call.was_in_vain {
+            in_vain.set(0);
+        }
+        if !streak.extend(call) || batch_us == 0 {
+            return false;
+        }
+        let (called_ns, now_ns) = (&self.history(role).called_ns, time::local_clock());
+        let quiet_ns = now_ns.wrapping_sub(called_ns.get());
+        called_ns.set(now_ns);
+        policy::is_dense(quiet_ns, batch_us)
+    }
+
+    /// Starts the timer if the other side wants it. For a call that has emptied the pipe, or filled it.
+    #[inline(always)]
+    pub(super) fn expect_wait(this: &Ticking<Self>) {
+        if this.timer.load() == WANTED {
+            Self::start_timer(this);
+        }
+    }
+
     #[cold]
-    pub(super) fn notify_full(&self, stream: &Stream) {
-        self.demand.was_full.store(1);
-        self.pass_on_room(stream);
+    fn start_timer(this: &Ticking<Self>) {
+        if let Ok(timer) = this.timer() {
+            this.timer.store(RUNNING);
+            timer.start(params::batch_us());
+        }
     }
 
-    #[inline(never)]
-    fn wake_reader(&self, wake: impl FnOnce(&WaitQueue)) {
-        self.writers.note_cpu();
-        self.readers.note_wake_up();
-        wake(&self.readers.queue);
+    /// The timer cannot tell whether a write is half done, so it wakes both queues of writers.
+    fn deliver(&self, role: Role) {
+        self.of(role).is_owed.store(0);
+        if role == Role::Writer {
+            self.first_writer.wake_one();
+        }
+        self.of(role).queue.wake_one();
     }
+}
 
-    /// Tells the readers of part of a write, whose writer keeps its CPU to go on.
-    pub(super) fn notify_piece(&self) {
+impl Tick for Sides {
+    fn tick(&self) -> Option<usize> {
+        let (now_ns, batch_us) = (time::local_clock(), params::batch_us());
+        let (mut is_flowing, mut is_in_vain) = (false, false);
+        for role in [Role::Reader, Role::Writer] {
+            let quiet_ns = now_ns.wrapping_sub(self.history(role).called_ns.get());
+            let is_dense = batch_us != 0 && policy::is_dense(quiet_ns, batch_us);
+            is_flowing |= is_dense;
+            if self.of(role.other()).is_owed.load() != 0 {
+                self.of(role).was_in_vain.set((!is_dense).into());
+                is_in_vain |= !is_dense;
+                self.deliver(role.other());
+            }
+        }
+        if is_flowing && !is_in_vain {
+            return Some(batch_us);
+        }
+        self.timer.store(STOPPED);
+        // A call that has still seen the timer running has changed the slots before this.
         smp_mb();
-        if self.readers.queue.is_active() {
-            self.wake_reader(WaitQueue::wake_one);
-        }
-    }
-
-    /// Tells the readers of lent bytes that had not fitted, as Linux's writer does when it refills.
-    pub(super) fn notify_overhang(&self) {
-        self.readers.queue.wake_one();
-        self.readers.fasync.send(Band::In);
-    }
-
-    /// Tells the writers of a read.
-    #[inline(always)]
-    pub(super) fn notify_room(&self, stream: &Stream) {
-        smp_mb();
-        if self.demand.was_full.load() != 0 {
-            self.readers.note_cpu();
-            self.wake_writer(stream, true);
-        }
-        self.writers.fasync.send(Band::Out);
-    }
-
-    /// Tells the writers of room that no read made.
-    pub(super) fn pass_on_room(&self, stream: &Stream) {
-        smp_mb();
-        if self.demand.was_full.load() != 0 {
-            self.wake_writer(stream, false);
-        }
-    }
-
-    /// Wakes the next writer, now or when there is room.
-    pub(super) fn pass_on_turn(&self, stream: &Stream) {
-        if self.writers.asleep() != 0 {
-            self.notify_full(stream);
-        }
-    }
-
-    /// Wakes the next reader, if the last has left something.
-    pub(super) fn pass_on_data(&self, stream: &Stream) {
-        if self.readers.has_waiters() && stream.has_data() {
-            self.readers.queue.wake_one_sync();
-        }
-    }
-
-    #[inline(never)]
-    fn wake_writer(&self, stream: &Stream, has_read: bool) {
-        let (writers, demand, room) = (&self.writers, &self.demand, stream.room());
-        if room >= PAGE_SIZE {
-            // Before the wake-up: whoever then finds the pipe full sets it again.
-            demand.was_full.store(0);
-        } else if room == 0 || writers.asleep() == 0 {
-            return;
-        } else if writers.asleep() > 1 || room < demand.enough_room.get() {
-            return self.wake_writers_on_stall(has_read);
-        }
-        demand.stalls.set(0);
-        writers.note_wake_up();
-        writers.queue.wake_one_sync();
+        self.deliver(Role::Reader);
+        self.deliver(Role::Writer);
+        None
     }
 }

@@ -1,139 +1,190 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! How a splice puts data into the pipe. It never waits for room: a full pipe gives `EAGAIN`.
+//! How a splice puts buffers into the pipe: a slot for each, however long or short it is.
 
 use super::{
-    policy::{self, Offered},
-    position::PAGE_SIZE,
-    ring::{Blocking, Part, Take},
-    runs::Run,
-    splice_out::Moved,
-    state::{Active, Pipe},
-    write::{self, Mode},
+    policy::PAGE_SIZE,
+    side::Role,
+    slots::{Producer, Take, RESERVED, WRITING},
+    state::Pipe,
 };
-use crate::platform::{prelude::*, HowPages, IovIterSource, PageList};
-use core::mem;
+use crate::platform::{prelude::*, Band, Event, HowPages, PipeBuffer, WaitQueue};
 
-/// Lets the pipe grow, if `len` bytes do not fit. A splice that found it full would only wait.
-pub(crate) fn make_room(pipe: &Pipe, len: usize) -> Result {
-    let Some(pipe) = pipe.active().filter(|pipe| pipe.stream.room() < len) else {
-        return Ok(());
-    };
-    let (runs, blocking) = (&pipe.stream.ring.runs, Blocking::NonBlock);
-    let uses_ring = !pipe.refers() && runs.are_wanted.get() == 0 && runs.weight() == 0;
-    let mut producer = pipe.producer(blocking)?;
-    write::grow_for(pipe, &mut producer, len, uses_ring, blocking);
-    Ok(())
+/// The writers' turn, for a splice. Dropping it publishes what it has staged.
+pub(crate) struct SpliceIn<'a> {
+    producer: Producer<'a>,
+    /// After `producer`, so that the readers are woken with the lock dropped.
+    added: Added<'a>,
 }
 
-/// Appends what fits of `len` bytes of `part`. Under [`Take::Remove`] it may empty a list of pages.
-pub(crate) fn append(
-    pipe: &Pipe,
-    part: Part<'_>,
-    len: usize,
-    take: Take,
-    mode: Mode,
-) -> Result<Moved> {
-    let packets = mode.packets || matches!(part, Part::Packet(_));
-    let mode = Mode { packets, ..mode };
-    let copy = |source: &mut IovIterSource<'_>| write::write(pipe, source, mode).result();
-    let copied = match part {
-        Part::Bytes(span) | Part::Packet(span) => span.take(len).as_source(copy),
-        Part::Pages(pages) => {
-            let offered = Offered {
-                len: len.min(pages.len()),
-                is_dense: pages.footprint() / 2 <= pages.len(),
-                is_foreign: pages.is_foreign(),
+/// The bytes that have come by reference, and as a copy.
+struct Added<'a> {
+    pipe: &'a Pipe,
+    referred: usize,
+    copied: usize,
+}
+
+impl<'a> SpliceIn<'a> {
+    /// Gives `None` if the pipe is full, or has no reader.
+    ///
+    /// If the source `is_prompt`, the call takes effect now, and a reader that catches up waits for it.
+    pub(crate) fn open(pipe: &'a Pipe, is_prompt: bool) -> Result<Option<Self>> {
+        Self::new(pipe, pipe.producer()?, is_prompt)
+    }
+
+    /// The same for a caller that holds a Linux pipe's mutex. Fails with `EBUSY` if the lock is held.
+    pub(crate) fn try_open(pipe: &'a Pipe) -> Result<Option<Self>> {
+        Self::new(pipe, pipe.slots.try_producer().ok_or(EBUSY)?, true)
+    }
+
+    pub(super) fn new(
+        pipe: &'a Pipe,
+        mut producer: Producer<'a>,
+        is_prompt: bool,
+    ) -> Result<Option<Self>> {
+        producer.prepare()?;
+        if producer.room() == 0 || producer.state().has(RESERVED) || !pipe.has(Role::Reader) {
+            return Ok(None);
+        }
+        if is_prompt {
+            pipe.sides.writers.note_cpu();
+            producer.publish(WRITING, 0);
+        }
+        let added = Added {
+            pipe,
+            referred: 0,
+            copied: 0,
+        };
+        Ok(Some(Self { producer, added }))
+    }
+
+    /// How many slots are free.
+    pub(crate) fn room(&self) -> usize {
+        self.producer.room()
+    }
+
+    /// Gives a slot to the first `len` bytes of `buffer`. Fails with `EAGAIN` if none is free.
+    pub(crate) fn push(&mut self, buffer: &mut PipeBuffer, len: usize, take: Take) -> Result {
+        if self.room() == 0 {
+            return Err(EAGAIN);
+        }
+        let pipe = self.added.pipe;
+        let staged = if !pipe.refers() && buffer.is_foreign() {
+            let copy = copy(pipe, &mut self.producer, buffer, len)?;
+            buffer.advance(if take == Take::Remove { len } else { 0 });
+            self.added.copied += copy.len();
+            copy
+        } else {
+            let mut staged = match take {
+                Take::Remove => buffer.split_off(len)?,
+                Take::Peek => buffer.share(len)?,
             };
-            if !packets && policy::should_refer(offered, pipe.refers()) {
-                if let Some(len) = refer(pipe.activate()?, pages, len, take, mode.blocking)? {
-                    return Ok(Moved::Passed(len));
-                }
+            staged.set_referred();
+            self.added.referred += staged.len();
+            staged
+        };
+        self.producer.push(staged);
+        Ok(())
+    }
+
+    /// Lets `read` stage a file's buffers in the slots themselves, and gives its count.
+    ///
+    /// A pipe that copies may then lack the memory. If the file `can_rewind`, the buffers from there on
+    /// are dropped, and the second count is of their bytes. Otherwise they stay as they are.
+    pub(crate) fn fill(
+        &mut self,
+        can_rewind: bool,
+        read: impl FnOnce(&mut Producer<'a>) -> Result<usize>,
+    ) -> (Result<usize>, usize) {
+        let (pipe, first) = (self.added.pipe, self.producer.staged());
+        let (result, refers) = (read(&mut self.producer), pipe.refers());
+        let (mut kept, mut dropped) = (self.producer.staged(), 0);
+        for index in first..self.producer.staged() {
+            let Some(buffer) = self.producer.staged_mut(index) else {
+                break;
+            };
+            let len = buffer.len();
+            if index < kept && (refers || !buffer.is_foreign()) {
+                buffer.set_referred();
+                self.added.referred += len;
+            } else if index < kept && self.copy_staged(index).is_ok() {
+                self.added.copied += len;
+            } else if can_rewind {
+                (kept, dropped) = (kept.min(index), dropped + len);
+            } else {
+                self.added.referred += len;
             }
-            pages.as_source(len, copy)?
         }
-    };
-    copied.map(Moved::Copied)
+        self.producer.truncate(kept);
+        (result, dropped)
+    }
+
+    /// Replaces a staged buffer by a copy in the ring's next page.
+    fn copy_staged(&mut self, index: usize) -> Result {
+        let page = self.added.pipe.next_page(&mut self.producer)?;
+        let buffer = self.producer.staged_mut(index).ok_or(EINVAL)?;
+        *buffer = buffer.copy(buffer.len(), &page)?;
+        let end = if buffer.can_be_joined() {
+            buffer.end()
+        } else {
+            0
+        };
+        self.producer.ring.keep(page, end);
+        Ok(())
+    }
+
+    /// Sees to it that the next write joins the last slot just if it would on Linux.
+    ///
+    /// A buffer that `write` made and `splice` has moved whole can still be joined. Its old pipe may be
+    /// writing behind it, so this one needs a copy.
+    fn adopt_last(&mut self) {
+        let Some(index) = self.producer.staged().checked_sub(1) else {
+            return;
+        };
+        self.producer.ring.set_end(0);
+        let last = self.producer.staged_mut(index);
+        if last.is_some_and(|it| it.can_be_joined()) && self.copy_staged(index).is_err() {
+            self.producer.staged_mut(index).map(PipeBuffer::seal);
+        }
+    }
 }
 
-/// Queues what fits of `max` bytes of `pages` by reference. Gives `None` if they must be copied.
-fn refer(
-    pipe: Active<'_>,
-    pages: &mut PageList,
-    max: usize,
-    take: Take,
-    blocking: Blocking,
-) -> Result<Option<usize>> {
-    let mut producer = write::begin(pipe, blocking)?;
-    if pages.is_mapped() {
-        // After `vmsplice`, a program reuses its buffer once a pipe's capacity has followed it.
-        producer.stop_growing();
-    }
-    let room = pipe.stream.room();
-    if room < PAGE_SIZE {
-        drop(producer);
-        pipe.sides.notify_full(pipe.stream);
-        return Err(EAGAIN);
-    }
-    let len = max.min(room).min(pages.len_within(room));
-    let mut shared = PageList::default();
-    let kept = if take == Take::Remove && len == pages.len() {
-        pages
-    } else if shared.extend_shared(pages, len).is_ok() {
-        &mut shared
-    } else {
-        return Ok(None);
-    };
-    let Ok(mut run) = Run::new(pipe.owner(), kept.held()) else {
-        return Ok(None);
-    };
-    run.pages = mem::take(kept);
-    write::end_with_run(pipe, producer, run, HowPages::Referred);
-    Ok(Some(len))
-}
-
-/// Appends the `len` bytes or fewer that `read` brings, given the pipe's room, from a source that takes nothing back.
-///
-/// `read` may wait for any time, so writers go on meanwhile. If they use up the room, the pipe
-/// holds more than its limit for a while. Gives `None` if it is full to begin with.
-pub(crate) fn append_all(
+/// A copy of the first `len` bytes of `buffer`, in the ring's next page.
+fn copy(
     pipe: &Pipe,
+    producer: &mut Producer<'_>,
+    buffer: &mut PipeBuffer,
     len: usize,
-    read: impl FnOnce(usize) -> Result<PageList>,
-) -> Result<Option<usize>> {
-    let pipe = pipe.activate()?;
-    let _one_at_a_time = pipe.stream.splicer.lock_killable()?;
-    let room = pipe.room();
-    if room < PAGE_SIZE {
-        return Ok(None);
+) -> Result<PipeBuffer> {
+    let page = pipe.next_page(producer)?;
+    let copy = buffer.copy(len, &page)?;
+    producer.ring.keep(page, PAGE_SIZE);
+    Ok(copy)
+}
+
+impl Drop for SpliceIn<'_> {
+    fn drop(&mut self) {
+        self.adopt_last();
+        let (input, added) = (&self.added.pipe.input, &self.added);
+        input.entered.add(added.referred + added.copied);
+        input.referred.add(added.referred);
+        self.producer.streak.end();
+        self.producer.publish(0, WRITING);
     }
-    // Nothing may fail for lack of memory once the data has left its source. And growth may be
-    // undone meanwhile, so what depends on it is charged here.
-    let beyond = room.min(len).saturating_sub(pipe.capacity());
-    let (mut overflow, room) = match Run::new(pipe.owner(), beyond) {
-        Ok(run) => (run, room),
-        Err(_) => (Run::new(pipe.owner(), 0)?, room.min(pipe.capacity())),
-    };
-    let mut pages = read(room)?;
-    let total = pages.len();
-    while pages.len() != 0 {
-        let (before, part) = (pages.len(), Part::Pages(&mut pages));
-        match append(&pipe, part, before, Take::Remove, Mode::SPLICE).map(Moved::len) {
-            Ok(len @ 1..) => pages.advance(pages.len().saturating_sub(before - len)),
-            _ => break,
+}
+
+impl Drop for Added<'_> {
+    fn drop(&mut self) {
+        let counts = [
+            (self.referred, HowPages::Referred),
+            (self.copied, HowPages::Copied),
+        ];
+        for (bytes, how) in counts.into_iter().filter(|it| it.0 != 0) {
+            self.pipe.trace(Event::Pages { bytes, how });
+        }
+        if self.referred + self.copied != 0 {
+            self.pipe.sides.wake(Role::Reader, WaitQueue::wake_one);
+            self.pipe.sides.readers.fasync.send(Band::In);
         }
     }
-    if pages.len() != 0 {
-        let len = pages.len();
-        let copied = pages.as_source(len, |source| {
-            overflow.pages.extend_copied(source, len, true)
-        });
-        let mut how = HowPages::Copied;
-        if copied != Ok(Ok(())) {
-            (overflow.pages, how) = (pages, HowPages::Referred);
-        }
-        let producer = pipe.producer(Blocking::NonBlock)?;
-        write::end_with_run(pipe, producer, overflow, how);
-    }
-    Ok(Some(total))
 }

@@ -1,120 +1,171 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! How a splice takes data out of the pipe. It never waits for more, and drops no part of a packet.
+//! How a splice takes buffers out of the pipe. It never waits for more, and drops no part of a packet.
 
 use super::{
-    ring::{Blocking, Consumer, Part, Take},
-    state::{Active, Pipe},
+    side::Role,
+    slots::{Consumer, Producer, Take, LENT, WRITING},
+    splice_in::SpliceIn,
+    state::Pipe,
+    wait,
 };
-use crate::platform::{prelude::*, Event, HowPages, PageList};
+use crate::platform::{prelude::*, Band, Event, HowPages, PipeBuffer, WaitQueue};
+use core::ptr;
 
-/// How many bytes have gone from one holder to another, and how.
-#[derive(Clone, Copy)]
-pub(crate) enum Moved {
-    Copied(usize),
-    /// By reference to their pages.
-    Passed(usize),
-}
-
-impl Moved {
-    pub(crate) fn len(self) -> usize {
-        let (Self::Copied(len) | Self::Passed(len)) = self;
-        len
-    }
-}
-
-/// The form in which a destination is best given data.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Needs {
-    Bytes,
-    Pages,
-}
-
-/// The readers' turn in a pipe that has data, for a splice.
-pub(crate) struct Outlet<'a> {
-    pipe: Active<'a>,
-    consumer: Consumer<'a>,
-}
-
-impl<'a> Outlet<'a> {
-    /// Gives `None` if the pipe is empty. Later writes will suit what the destination `needs`.
-    pub(crate) fn open(pipe: &'a Pipe, needs: Needs, blocking: Blocking) -> Result<Option<Self>> {
-        // A destination may block for any time, which must not happen under the loan's lock.
-        pipe.sides.demand.read_size.set(0);
-        let Some(pipe) = pipe.active() else {
-            return Ok(None);
-        };
-        let stream = pipe.stream;
-        stream.was_spliced.set(1);
-        let are_wanted = needs == Needs::Pages;
-        stream.ring.runs.are_wanted.set(are_wanted.into());
-        let mut consumer = stream.ring.consumer(blocking)?;
-        if stream.loan.left() != 0 {
-            pipe.displace_loan();
+/// Offers each buffer to `accept`, with how much of it to take, until that fails or has `max` bytes.
+///
+/// Gives the total, or the error if that is nothing.
+pub(crate) fn offer(
+    consumer: &mut Consumer<'_>,
+    max: usize,
+    mut accept: impl FnMut(&mut PipeBuffer, usize) -> Result,
+) -> Result<usize> {
+    let mut done = 0;
+    for buffer in consumer.covering(max).filter(|buffer| buffer.len() != 0) {
+        let len = buffer.len().min(max - done);
+        match accept(buffer, len) {
+            Ok(()) => done += len,
+            Err(error) if done == 0 => return Err(error),
+            Err(_) => break,
         }
-        let has_data = consumer.next_part().is_some();
-        Ok(has_data.then_some(Self { pipe, consumer }))
     }
+    Ok(done)
+}
 
-    /// Offers up to `max` bytes to `accept`, part by part. See [`Consumer::walk`].
-    pub(crate) fn offer(
-        self,
-        max: usize,
-        take: Take,
-        mut accept: impl FnMut(Part<'_>, usize) -> Result<Moved>,
-    ) -> Result<usize> {
-        let (Self { pipe, mut consumer }, mut bytes) = (self, 0);
-        let result = consumer.walk(max, take, |part, len| {
-            let moved = accept(part, len)?;
-            if let Moved::Passed(len) = moved {
-                bytes += len;
-            }
-            Ok(moved.len())
-        });
-        pipe.stream.ring.runs.passed.add(bytes);
-        drop(consumer);
-        if bytes != 0 {
-            let how = HowPages::Passed;
-            pipe.trace(Event::Pages { bytes, how });
-        }
-        if take == Take::Remove && matches!(result, Ok(1..)) {
-            pipe.sides.notify_room(pipe.stream);
-        }
-        result
-    }
-
-    /// Offers up to `max` bytes to `write` as one list, for a destination that sees messages.
-    ///
-    /// What `write` removes from the list leaves the pipe, even if it then fails.
-    pub(crate) fn offer_whole(
-        mut self,
-        max: usize,
-        write: impl FnOnce(&mut PageList) -> Result<usize>,
-    ) -> Result<usize> {
-        // The copies may force reclaim, so there are no more of them than Linux's pipe would hold.
-        let (mut list, mut may_copy) = (PageList::default(), self.pipe.capacity());
-        let mut failure = Ok(());
-        self.consumer.walk(max, Take::Peek, |part, len| {
-            let before = list.len();
-            failure = match part {
-                Part::Pages(pages) => list.extend_shared(pages, len),
-                Part::Bytes(span) | Part::Packet(span) => {
-                    let len = len.min(may_copy);
-                    may_copy -= len;
-                    span.as_source(|source| list.extend_copied(source, len, true))
-                }
+/// Runs `take`, and counts what it removes of the next `max` bytes, even if it then fails.
+fn counting<T>(
+    pipe: &Pipe,
+    consumer: &mut Consumer<'_>,
+    max: usize,
+    take: impl FnOnce(&mut Consumer<'_>) -> T,
+) -> T {
+    let weigh = |(count, all, referred), buffer: &mut PipeBuffer| {
+        let referred = referred
+            + if buffer.is_referred() {
+                buffer.len()
+            } else {
+                0
             };
-            Ok(list.len() - before)
-        })?;
-        // Part of a message would be a wrong one.
-        failure?;
+        (count + 1, all + buffer.len(), referred)
+    };
+    let (count, all, referred) = consumer.covering(max).fold((0, 0, 0), weigh);
+    let result = take(consumer);
+    let left = consumer.covering(usize::MAX).take(count);
+    let (_, all_left, referred_left) = left.fold((0, 0, 0), weigh);
+    pipe.output.delivered.add(all.saturating_sub(all_left));
+    pipe.output
+        .referred
+        .add(referred.saturating_sub(referred_left));
+    result
+}
 
-        let offered = list.len();
-        let result = write(&mut list);
-        self.offer(offered - list.len(), Take::Remove, |part, len| match part {
-            Part::Pages(_) => Ok(Moved::Passed(len)),
-            _ => Ok(Moved::Copied(len)),
-        })?;
-        result
+fn note_passed(pipe: &Pipe, bytes: usize) {
+    if bytes != 0 {
+        let how = HowPages::Passed;
+        pipe.output.passed.add(bytes);
+        pipe.trace(Event::Pages { bytes, how });
     }
+}
+
+/// Unlike a read, a splice wakes the writers whenever it has freed a slot.
+fn notify_room(pipe: &Pipe) {
+    pipe.sides.wake(Role::Writer, WaitQueue::wake_one);
+    pipe.sides.writers.fasync.send(Band::Out);
+}
+
+/// Has `write` remove up to `max` bytes, for a file or a user's memory. Gives `None` if the pipe is empty.
+///
+/// That may take any time, so writers go on meanwhile. Their bytes are part of this call, as they would
+/// be if they had come first, unless the destination `takes_messages` and would see two.
+pub(crate) fn drain(
+    pipe: &Pipe,
+    max: usize,
+    takes_messages: bool,
+    is_copy: bool,
+    mut write: impl FnMut(&mut Consumer<'_>, usize) -> Result<usize>,
+) -> Result<Option<usize>> {
+    pipe.output.read_size.set(0);
+    let (mut consumer, mut done, mut is_empty) = (pipe.slots.consumer()?, 0, true);
+    let (result, before) = loop {
+        let mut result = match consumer.state().has(WRITING | LENT) {
+            true => wait::wait_for_write(pipe, &mut consumer),
+            false => Ok(()),
+        };
+        if result.is_ok() && consumer.first().is_some() {
+            is_empty = false;
+            let left = max - done;
+            let moved = counting(pipe, &mut consumer, left, |it| write(it, left));
+            result = moved.map(|moved| done += moved.min(left));
+        }
+        let wants_more = result.is_ok() && done < max && consumer.first().is_none();
+        if let Some(before) = consumer.commit(wants_more && !takes_messages) {
+            break (result, before);
+        }
+    };
+    let has_freed = consumer.state().used() < before.used();
+    note_passed(pipe, if is_copy { 0 } else { done });
+    drop(consumer);
+    if has_freed {
+        notify_room(pipe);
+    }
+    match done {
+        0 => result.map(|()| (!is_empty).then_some(0)),
+        _ => Ok(Some(done)),
+    }
+}
+
+/// Offers buffers to another pipe, with both locks held. Gives the count, and whether a slot was freed.
+fn pass(
+    pipe: &Pipe,
+    (consumer, _producer): (&mut Consumer<'_>, &Producer<'_>),
+    max: usize,
+    accept: impl FnMut(&mut PipeBuffer, usize) -> Result,
+) -> Result<(usize, bool)> {
+    let before = consumer.refresh();
+    let moved = counting(pipe, consumer, max, |it| offer(it, max, accept))?;
+    consumer.commit(false);
+    note_passed(pipe, moved);
+    Ok((moved, consumer.state().used() < before.used()))
+}
+
+/// Offers buffers to a Linux pipe whose mutex is held. Fails with `EBUSY` if a lock of `pipe`'s is too.
+pub(crate) fn try_offer(
+    pipe: &Pipe,
+    max: usize,
+    accept: impl FnMut(&mut PipeBuffer, usize) -> Result,
+) -> Result<usize> {
+    pipe.output.read_size.set(0);
+    let mut consumer = pipe.slots.try_consumer().ok_or(EBUSY)?;
+    let producer = pipe.slots.try_producer().ok_or(EBUSY)?;
+    let (moved, has_freed) = pass(pipe, (&mut consumer, &producer), max, accept)?;
+    drop((producer, consumer));
+    if has_freed {
+        notify_room(pipe);
+    }
+    Ok(moved)
+}
+
+/// Moves or shares whole slots between two pipes, cutting only at `max`. Gives 0 if `from` is empty.
+///
+/// Gives `None` if `to` is full, or has no reader.
+pub(crate) fn between(from: &Pipe, to: &Pipe, max: usize, take: Take) -> Result<Option<usize>> {
+    from.output.read_size.set(0);
+    let mut consumer = from.slots.consumer()?;
+    let (source, destination) = match ptr::from_ref(from) < ptr::from_ref(to) {
+        true => (from.producer()?, to.wait_for_producer(true)?),
+        false => {
+            let destination = to.producer()?;
+            (from.wait_for_producer(true)?, destination)
+        }
+    };
+    let Some(mut input) = SpliceIn::new(to, destination, true)? else {
+        return Ok(None);
+    };
+    let accept = |buffer: &mut PipeBuffer, len| input.push(buffer, len, take);
+    let (moved, has_freed) = pass(from, (&mut consumer, &source), max, accept)?;
+    drop((source, consumer, input));
+    if has_freed {
+        notify_room(from);
+    }
+    Ok(Some(moved))
 }

@@ -3,75 +3,98 @@
 //! The parts of a pipe, and the calls that move no data in or out.
 
 use super::{
-    account::Charge,
-    loan::{LockedSlot, Recalled},
-    policy,
-    position::{self, PAGE_SIZE},
-    ring::{Blocking, Producer},
+    account::Account,
+    policy::{self, PAGE_SIZE},
     side::Role,
     sides::Sides,
-    sizing::{self, Sizing},
-    stream::Stream,
+    slots::{self, Consumer, Producer, Slots, LENT, RESERVED},
 };
 use crate::platform::{
-    self, params, prelude::*, smp_mb, time, AtomicUsize, Event, FasyncList, OnceBox, Origin,
-    Reclaimable, Usage, User, WaitQueue, WhyRecall,
+    self, new_mutex, params, prelude::*, smp_mb, time, AtomicUsize, Event, FasyncList, Mutex,
+    Origin, Page, Reclaimable, RelaxedAtomic, SourcePages, State, Ticking, WaitQueue, MAX_SLOTS,
 };
-use core::ops::Deref;
 
-/// A pipe.
+/// Pages that a waiting writer has lent. See `direct.rs`.
+pub(super) struct Loan {
+    pub(super) pages: SourcePages,
+    /// How many of their bytes are lent, and how many of those the reader has taken.
+    pub(super) len: usize,
+    pub(super) taken: usize,
+}
+
+/// Totals that the producer keeps, in bytes unless they count loans.
+#[derive(Default)]
+pub(super) struct Input {
+    /// What has entered the slots, and the part of it that came with no copy.
+    pub(super) entered: RelaxedAtomic,
+    pub(super) referred: RelaxedAtomic,
+    pub(super) loans: RelaxedAtomic,
+    pub(super) recalls: RelaxedAtomic,
+}
+
+/// Totals that the consumer keeps, in bytes.
+#[derive(Default)]
+pub(super) struct Output {
+    /// What has been taken from the slots, and the part of it that had come with no copy.
+    pub(super) delivered: RelaxedAtomic,
+    pub(super) referred: RelaxedAtomic,
+    /// What short reads of packets have thrown away.
+    pub(super) dropped: RelaxedAtomic,
+    /// What splices have taken with no copy.
+    pub(super) passed: RelaxedAtomic,
+    pub(super) direct: RelaxedAtomic,
+    /// How much the last read asked for; 0 after a splice.
+    pub(super) read_size: RelaxedAtomic,
+}
+
+/// A pipe. With its reference count it fits in 1 KiB, and its slots come with the first write.
 ///
-/// It takes 512 bytes, and its stream comes with the first write. So one that is never used is
-/// smaller than Linux's.
-#[pin_data]
+/// The order keeps what the producer writes and what the consumer writes on different cache lines.
+#[pin_data(PinnedDrop)]
+#[repr(C)]
 pub(crate) struct Pipe {
-    stream: OnceBox<Reclaimable<Stream>>,
     #[pin]
-    pub(super) sides: Sides,
-    /// The capacity that it was made with.
-    charge: Charge,
-    _user: User,
-    /// An edge-triggered `epoll` has watched it, and expects an event for every write.
-    has_edge_poller: AtomicUsize,
+    pub(super) sides: Ticking<Sides>,
+    #[pin]
+    pub(super) slots: Reclaimable<Slots>,
+    pub(super) output: Output,
+    /// The value of `jiffies` when the pipe was last read or written.
+    last_used: RelaxedAtomic,
     pub(super) id: usize,
-    pub(super) origin: Origin,
+    pub(super) input: Input,
+    pub(super) account: Account,
+    #[pin]
+    pub(super) loan: Mutex<Option<KBox<Loan>>>,
+    /// The slots that the lender would need for the rest of its write. Written under the loan's lock.
+    pub(super) lender_needs: AtomicUsize,
+    /// The calls that wait for the producer's lock.
+    pub(super) contenders: AtomicUsize,
+    is_bulk: bool,
 }
 
 impl Pipe {
-    /// A pipe with no open files, charged to the current user.
-    pub(crate) fn new(id: usize, origin: Origin) -> Result<impl PinInit<Self, Error>> {
-        let (_user, usage) = User::current()?;
-        let charge = sizing::charge_new_pipe(&usage, origin)?;
-        Ok(try_pin_init!(Self {
-            stream: OnceBox::new(),
-            sides <- Sides::new(),
-            charge,
-            _user,
-            has_edge_poller: AtomicUsize::new(0),
-            id,
-            origin,
-        }? Error))
-    }
-
-    /// The allowance that it draws on.
-    pub(super) fn owner(&self) -> &Usage {
-        self.charge.usage()
-    }
-
-    #[inline(always)]
-    pub(super) fn active(&self) -> Option<Active<'_>> {
-        let stream = self.stream.get()?;
-        Some(Active { pipe: self, stream })
-    }
-
-    /// Makes the stream, if there is none yet.
-    pub(super) fn activate(&self) -> Result<Active<'_>> {
-        if let Some(active) = self.active() {
-            return Ok(active);
-        }
-        let stream = Stream::new(Sizing::new(&self.charge, self.origin), self.charge.bytes());
-        let stream = self.stream.init(Reclaimable::new(stream))?;
-        Ok(Active { pipe: self, stream })
+    /// A pipe with no open files, charged to the current user. It is a bulk pipe if that is `wanted`
+    /// and the user can afford one.
+    pub(crate) fn new(id: usize, origin: Origin, wants_bulk: bool) -> impl PinInit<Self, Error> {
+        pin_init_scope(move || {
+            let account = Account::new(origin)?;
+            let bulk = wants_bulk.then(|| account.charge_bulk()).flatten();
+            let slots = bulk.map_or_else(|| account.charge_new(), Ok)?;
+            // Nothing can fail from here, so the drop will refund that.
+            Ok(try_pin_init!(Self {
+                sides <- Ticking::new(Sides::new()),
+                slots <- Reclaimable::new(Slots::new(slots)),
+                output: Output::default(),
+                last_used: RelaxedAtomic::new(time::jiffies()),
+                id,
+                input: Input::default(),
+                account,
+                loan <- new_mutex!(None, c"bsdpipe::loan"),
+                lender_needs: AtomicUsize::new(0),
+                contenders: AtomicUsize::new(0),
+                is_bulk: bulk.is_some(),
+            }? Error))
+        })
     }
 
     /// Whether any open file plays `role`. If no writer is left, all that they wrote is visible.
@@ -93,16 +116,6 @@ impl Pipe {
     /// Tells everyone who waits that one side has gone.
     pub(crate) fn hang_up(&self) {
         self.sides.wake_all();
-        self.wake_lender();
-    }
-
-    pub(super) fn wake_lender(&self) {
-        smp_mb();
-        let lender = self.stream.get().map(|stream| &stream.loan.lender);
-        if let Some(lender) = lender.filter(|lender| lender.is_active()) {
-            self.sides.writers.note_wake_up();
-            lender.wake_all();
-        }
     }
 
     /// The queue on which a poller in `role` waits.
@@ -115,93 +128,141 @@ impl Pipe {
         &self.sides.of(role).fasync
     }
 
-    pub(crate) fn has_data(&self) -> bool {
-        self.stream.get().is_some_and(|stream| stream.has_data())
+    /// Has every write from now on wake the pollers, and not only one into an empty pipe.
+    pub(crate) fn report_edges(&self) {
+        if self.sides.has_edge_poller.load() == 0 {
+            self.sides.has_edge_poller.store(1);
+            // Either the next writer sees that, or the poller sees its bytes.
+            smp_mb();
+        }
     }
 
-    /// Whether a poller finds data. If not, it hears of the next write, and with `edges` of every one.
-    pub(crate) fn is_readable(&self, edges: bool) -> bool {
-        if edges && self.has_edge_poller.load() == 0 {
-            self.has_edge_poller.store(1);
-        }
-        if self.has_data() {
-            return true;
-        }
-        // Either the next writer sees the tail that we have seen, or we see its bytes.
-        smp_mb();
-        self.has_data()
+    #[inline(always)]
+    pub(crate) fn is_readable(&self) -> bool {
+        slots::has_data(self.slots.state())
     }
 
-    /// Whether a write of [`PAGE_SIZE`] bytes would fit. If not, pollers will hear when it does.
+    #[inline(always)]
+    pub(super) fn is_full(&self, state: State) -> bool {
+        state.used() >= self.slots.limit()
+    }
+
+    /// Whether a slot is free, for any writer.
     pub(crate) fn is_writable(&self) -> bool {
-        let fits = |stream: &Reclaimable<Stream>| self.sides.has_room(stream, PAGE_SIZE);
-        self.stream.get().is_none_or(fits)
-    }
-
-    /// What `FIONREAD` gives.
-    pub(crate) fn queued(&self) -> usize {
-        self.stream.get().map_or(0, |stream| stream.queued())
-    }
-
-    /// How much could be written just now.
-    pub(crate) fn room(&self) -> usize {
-        let stream = self.stream.get();
-        stream.map_or(self.charge.bytes(), |stream| stream.room())
+        let state = self.slots.state();
+        !self.is_full(state) && !state.has(RESERVED | LENT)
     }
 
     /// Whether it refers to someone else's pages, as Linux's pipe does, or copies them.
     pub(crate) fn refers(&self) -> bool {
-        params::splice_refers(self.origin)
+        params::splice_refers(self.origin())
     }
 
-    /// Whether the last splice out of it needed pages.
-    pub(crate) fn wants_pages(&self) -> bool {
-        let stream = self.stream.get();
-        stream.is_some_and(|stream| stream.ring.runs.are_wanted.get() != 0)
+    pub(crate) fn origin(&self) -> Origin {
+        self.account.origin()
     }
 
-    /// Whether a splice has taken from it. One may then hold a lock while it waits for a socket.
-    pub(crate) fn was_spliced(&self) -> bool {
-        let stream = self.stream.get();
-        stream.is_some_and(|stream| stream.was_spliced.get() != 0)
+    pub(crate) fn is_bulk(&self) -> bool {
+        self.is_bulk
     }
 
-    /// What the pipe promises to hold.
+    /// What `F_GETPIPE_SZ` gives.
     pub(crate) fn capacity(&self) -> usize {
-        let stream = self.stream.get();
-        stream.map_or(self.charge.bytes(), |stream| stream.ring.capacity())
+        self.slots.limit() * PAGE_SIZE
+    }
+
+    /// The bytes in the slots. Without both locks, that may be out by a call that is under way.
+    pub(super) fn bytes_in_slots(&self) -> usize {
+        let gone = self.output.delivered.get();
+        let gone = gone.wrapping_add(self.output.dropped.get());
+        (self.input.entered.get().wrapping_sub(gone) as isize).max(0) as usize
+    }
+
+    /// What `FIONREAD` gives.
+    pub(crate) fn queued(&self) -> Result<usize> {
+        let _locks = self.lock_both()?;
+        Ok(self.bytes_in_slots())
     }
 
     /// Sets the capacity to hold `bytes`, by the rules of `F_SETPIPE_SZ`, and gives it.
     pub(crate) fn set_capacity(&self, bytes: usize) -> Result<usize> {
-        if bytes > position::MAX_CAPACITY {
-            return Err(EINVAL);
+        let slots = policy::slots_for(bytes).ok_or(EINVAL)?;
+        let (mut consumer, mut producer) = self.lock_both()?;
+        self.account.resize(self.slots.limit(), slots, || {
+            if slots > MAX_SLOTS.min(platform::memory::total() / 2 / PAGE_SIZE) {
+                return Err(ENOMEM);
+            }
+            producer.resize(&mut consumer, slots)
+        })?;
+        producer.ring.shrink();
+        drop((producer, consumer));
+        smp_mb();
+        self.sides.wake(Role::Writer, WaitQueue::wake_one);
+        Ok(slots * PAGE_SIZE)
+    }
+
+    /// Takes the writers' turn.
+    #[inline(always)]
+    pub(super) fn producer(&self) -> Result<Producer<'_>> {
+        match self.slots.try_producer() {
+            Some(producer) => Ok(producer),
+            None => self.wait_for_producer(false),
         }
-        let (pipe, capacity) = (self.activate()?, position::size_for(bytes));
-        let _no_room_promised = pipe.stream.splicer.lock_killable()?;
-        pipe.producer(Blocking::Wait)?.set_capacity(capacity)?;
-        self.sides.pass_on_room(pipe.stream);
-        Ok(capacity)
+    }
+
+    /// The same, and ends any loan, since a lender keeps the lock. See [`Slots::producer`] for `nested`.
+    #[inline(never)]
+    pub(super) fn wait_for_producer(&self, nested: bool) -> Result<Producer<'_>> {
+        self.contenders.add_return(1);
+        // Either a lender sees that, or we see its loan.
+        smp_mb();
+        if self.slots.state().has(LENT) {
+            self.sides.first_writer.wake_all();
+        }
+        let producer = self.slots.producer(nested);
+        self.contenders.sub_return(1);
+        producer
+    }
+
+    /// Keeps out all other calls, as Linux's mutex does.
+    fn lock_both(&self) -> Result<(Consumer<'_>, Producer<'_>)> {
+        Ok((self.slots.consumer()?, self.wait_for_producer(false)?))
+    }
+
+    /// Waits for the calls that hold the locks that `role` needs for a splice with a Linux pipe.
+    pub(crate) fn wait_for_locks(&self, role: Role) -> Result {
+        match role {
+            Role::Reader => self.lock_both().map(drop),
+            Role::Writer => self.wait_for_producer(false).map(drop),
+        }
+    }
+
+    /// A page for the next slot, which the caller hands to the ring once it has filled it.
+    #[inline(always)]
+    pub(super) fn next_page(&self, producer: &mut Producer<'_>) -> Result<Page> {
+        match producer.ring.reuse() {
+            Some(page) => Ok(page),
+            None => self.new_page(producer),
+        }
+    }
+
+    #[inline(never)]
+    fn new_page(&self, producer: &mut Producer<'_>) -> Result<Page> {
+        let used = producer.state().used() + producer.staged();
+        if producer.ring.note_allocation(used) && self.slots.watch().is_ok() {
+            // Without a larger ring the pipe is only slower.
+            let _ = producer.ring.grow(self.slots.limit());
+        }
+        Page::new()
     }
 
     /// Notes that the pipe was read or written when `jiffies` had this value.
     pub(crate) fn touch(&self, jiffies: usize) {
-        self.sides.last_used().set(jiffies);
-        if let Some(stream) = self.stream.get().filter(|it| it.needs_trims.get() != 0) {
-            stream.schedule();
-        }
+        self.last_used.set(jiffies);
     }
 
     pub(super) fn idle_ms(&self) -> usize {
-        time::jiffies_to_msecs(time::jiffies_since(self.sides.last_used().get()))
-    }
-
-    /// Waits for the calls that hold the producer's lock and the consumer's just now.
-    pub(crate) fn wait_for_locks(&self) -> Result {
-        self.stream.get().map_or(Ok(()), |stream| {
-            drop(stream.ring.producer(Blocking::Wait)?);
-            stream.ring.consumer(Blocking::Wait).map(drop)
-        })
+        time::jiffies_to_msecs(time::jiffies_since(self.last_used.get()))
     }
 
     #[inline(always)]
@@ -210,74 +271,9 @@ impl Pipe {
     }
 }
 
-/// A pipe that has its stream.
-#[derive(Clone, Copy)]
-pub(super) struct Active<'a> {
-    pub(super) pipe: &'a Pipe,
-    pub(super) stream: &'a Reclaimable<Stream>,
-}
-
-impl Deref for Active<'_> {
-    type Target = Pipe;
-
-    fn deref(&self) -> &Pipe {
-        self.pipe
-    }
-}
-
-impl<'a> Active<'a> {
-    /// Takes the writers' turn.
-    #[inline(always)]
-    pub(super) fn producer(self, blocking: Blocking) -> Result<Producer<'a>> {
-        let producer = self.stream.ring.producer(blocking)?;
-        // Another writer's loan goes into the ring first, so that nobody waits behind a loan.
-        if self.stream.loan.left() != 0 {
-            self.displace_loan();
-        }
-        Ok(producer)
-    }
-
-    /// Whether only level-triggered pollers wait, and have heard of bytes before `start` that are unread.
-    #[inline(never)]
-    pub(super) fn is_no_news(self, start: usize) -> bool {
-        self.has_edge_poller.load() == 0
-            && self.sides.readers.asleep() == 0
-            && self.stream.ring.holds_before(start)
-    }
-
-    /// Sees to it that a buffer of `size`, which is about to be allocated, is given back.
-    pub(super) fn track_buffer(self, size: usize) -> Result {
-        if size > policy::TINY_BUFFER {
-            self.stream.needs_trims.set(1);
-            self.stream.schedule();
-        }
-        if size > policy::SMALL_BUFFER {
-            self.stream.register()?;
-        }
-        Ok(())
-    }
-
-    /// Recalls the loan, if one is open, for a caller that is not its lender.
-    #[cold]
-    pub(super) fn displace_loan(self) {
-        self.recall(&mut self.stream.loan.lock(), WhyRecall::Displaced);
-        self.wake_lender();
-    }
-
-    /// Recalls the loan, and says whether it was open.
-    pub(super) fn recall(self, slot: &mut LockedSlot<'_>, why: WhyRecall) -> bool {
-        let Some(Recalled {
-            left,
-            kept,
-            overhung,
-        }) = slot.recall(&self.stream.ring)
-        else {
-            return false;
-        };
-        self.trace(Event::Recall { left, kept, why });
-        if overhung {
-            self.sides.notify_overhang();
-        }
-        true
+#[pinned_drop]
+impl PinnedDrop for Pipe {
+    fn drop(self: Pin<&mut Self>) {
+        self.account.refund(self.slots.limit());
     }
 }

@@ -1,50 +1,47 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a pipe shows of itself in `fdinfo`.
+//! What a pipe shows of itself in `fdinfo`. This never waits for a call that may be stuck.
 
-use super::{side::History, state::Pipe, stream::Stream};
-use crate::platform::{Origin, RelaxedAtomic};
+use super::{policy::PAGE_SIZE, side::Role, state::Pipe};
+use crate::platform::Origin;
 
 /// Calls `show` with the name and the value of each counter.
 pub(crate) fn status(pipe: &Pipe, mut show: impl FnMut(&str, usize)) {
-    let (readers, writers) = (&pipe.sides.readers, &pipe.sides.writers);
-    let of_stream =
-        |count: fn(&Stream) -> usize| pipe.active().map_or(0, |pipe| count(pipe.stream));
-    let of_both = |count: fn(&History) -> &RelaxedAtomic| {
-        let by_readers = count(&readers.history).get();
-        by_readers.wrapping_add(count(&writers.history).get())
-    };
+    let (sides, input, output) = (&pipe.sides, &pipe.input, &pipe.output);
+    let (readers, writers) = (&sides.readers, &sides.writers);
+    let (reading, writing) = (sides.history(Role::Reader), sides.history(Role::Writer));
+    let lent = pipe.loan.lock().as_ref().map_or(0, |it| it.len - it.taken);
+    let (in_slots, used) = (pipe.bytes_in_slots(), pipe.slots.state().used());
+    let room = pipe.capacity().saturating_sub(used * PAGE_SIZE);
+    // While a writer has the ring, the slots stand in for it.
+    let pages = pipe.slots.try_producer().map_or(used, |it| it.ring.len());
     show("id", pipe.id);
-    show("ring_bytes", of_stream(|it| it.ring.delivered()));
-    show(
-        "direct_bytes",
-        of_stream(|it| it.loan.totals.direct_bytes.get()),
-    );
-    // A released key, for a copy that the writer no longer helps with.
-    show("shared_bytes", 0);
-    show("queued", pipe.queued());
+    show("ring_bytes", output.delivered.get());
+    show("direct_bytes", output.direct.get());
+    show("queued", in_slots + lent.min(room));
     show("capacity", pipe.capacity());
-    show("ring_size", of_stream(|it| it.ring.buffer_size()));
-    show("lent", of_stream(|it| it.loan.left()));
-    show("loans", of_stream(|it| it.loan.totals.loans.get()));
-    show("recalls", of_stream(|it| it.loan.totals.recalls.get()));
-    show("spins", of_both(|history| &history.spins));
-    show("sleeps", of_both(|history| &history.sleeps));
+    show("ring_size", pages * PAGE_SIZE);
+    show("lent", lent);
+    show("loans", input.loans.get());
+    show("recalls", input.recalls.get());
+    show(
+        "spins",
+        reading.spins.get().wrapping_add(writing.spins.get()),
+    );
+    show(
+        "sleeps",
+        readers.sleeps.load().wrapping_add(writers.sleeps.load()),
+    );
     show("readers", readers.files());
     show("writers", writers.files());
     show("readers_waiting", readers.asleep());
     show("writers_waiting", writers.asleep());
-    show("read_wait_ms", readers.ms_asleep());
-    show("write_wait_ms", writers.ms_asleep());
+    show("read_wait_ms", readers.ms_asleep(reading));
+    show("write_wait_ms", writers.ms_asleep(writing));
     show("idle_ms", pipe.idle_ms());
-    show("page_bytes", of_stream(|it| it.ring.runs.left()));
-    show(
-        "zero_copy_in_bytes",
-        of_stream(|it| it.ring.runs.referred.get()),
-    );
-    show(
-        "zero_copy_out_bytes",
-        of_stream(|it| it.ring.runs.passed.get()),
-    );
-    show("takeover", (pipe.origin == Origin::Takeover).into());
+    show("page_bytes", output.referred.get());
+    show("zero_copy_in_bytes", input.referred.get());
+    show("zero_copy_out_bytes", output.passed.get());
+    show("takeover", (pipe.origin() == Origin::Takeover).into());
+    show("bulk", pipe.is_bulk().into());
 }

@@ -3,20 +3,21 @@
 //! Waiting: spin or sleep. `sides.rs` is the other half, and says why no wake-up is lost.
 
 use super::{
-    policy,
-    position::{self, PAGE_SIZE},
-    ring::Consumer,
-    side::{Role, Side},
-    state::{Active, Pipe},
-    stream::Stream,
+    policy::Spin,
+    side::Role,
+    sides::Sides,
+    slots::{self, Consumer, WRITING},
+    state::Pipe,
 };
-use crate::platform::{params, prelude::*, task, time, Awaited, Event, Sleep, WaitQueue};
+use crate::platform::{params, prelude::*, smp_mb, task, time, Awaited, Event, Sleep, WaitQueue};
 
 /// One call's waits. Passes on, when dropped, any wake-up that they used up.
 pub(super) struct Waiter<'a> {
     pipe: &'a Pipe,
     role: Role,
-    waited: bool,
+    pub(super) has_waited: bool,
+    /// Set if it has let sleepers go first: the number of sleeps that had ended by then.
+    behind: Option<usize>,
 }
 
 impl<'a> Waiter<'a> {
@@ -24,92 +25,78 @@ impl<'a> Waiter<'a> {
         Self {
             pipe,
             role,
-            waited: false,
+            has_waited: false,
+            behind: None,
         }
     }
 
-    /// Whether the call should make way for others that wait. It need not once it has had its own wait.
-    pub(super) fn should_yield(&self) -> bool {
-        !self.waited && self.pipe.sides.of(self.role).queue.is_active()
-    }
-
-    /// Waits, if allowed, until there is data. Gives `None` at the end of the stream.
+    /// Waits, if allowed, until there is data. Gives `false` at the end of the stream.
     #[inline(always)]
-    pub(super) fn until_data(&mut self, wait: bool) -> Result<Option<Active<'a>>> {
-        match self.pipe.active() {
-            Some(pipe) if pipe.stream.has_data() => Ok(Some(pipe)),
-            _ => Ok(self.find_empty(wait)?.then(|| self.pipe.active()).flatten()),
-        }
+    pub(super) fn until_data(&mut self, wait: bool) -> Result<bool> {
+        Ok(self.pipe.is_readable() || self.find_empty(wait)?)
     }
 
     #[inline(never)]
     fn find_empty(&mut self, wait: bool) -> Result<bool> {
         let pipe = self.pipe;
-        while !pipe.has_data() {
-            pipe.sides.demand.ran_dry.set(1);
-            if !pipe.has(Role::Writer) {
-                // The last writer may have written between those two looks.
-                return Ok(pipe.has_data());
+        let ready = || pipe.is_readable() || !pipe.has(Role::Writer);
+        loop {
+            // In this order, the end is never seen without the data that came before it.
+            let (is_closed, state) = (!pipe.has(Role::Writer), pipe.slots.state());
+            if slots::has_data(state) || is_closed {
+                return Ok(slots::has_data(state));
             }
-            if !wait {
+            if wait {
+                self.has_waited = true;
+                let queue = &pipe.sides.readers.queue;
+                spin_or_sleep(pipe, Awaited::Data, queue, Sleep::Exclusive, ready)?;
+            } else if state.has(WRITING) {
+                drop(pipe.wait_for_producer(false)?);
+            } else {
                 return Err(EAGAIN);
             }
-            self.waited = true;
-            if pipe.sides.readers.asleep() != 0 {
-                pipe.sides.demand.readers_compete.set(1);
-            }
-            let (queue, ready) = (&pipe.sides.readers.queue, || {
-                pipe.has_data() || !pipe.has(Role::Writer)
-            });
-            spin_or_sleep(pipe, Awaited::Data, queue, Sleep::Exclusive, ready, ready)?;
         }
-        Ok(true)
     }
 
-    /// Waits for room for a write that has `left` bytes to go, or until there is no reader.
-    pub(super) fn until_room(&mut self, stream: &Stream, left: usize, is_atomic: bool) -> Result {
+    /// Lets the calls that are asleep go first, unless this one has had its own wait. Says whether it has.
+    pub(super) fn give_way(&mut self) -> bool {
+        let side = self.pipe.sides.of(self.role);
+        let wakings = side.wakings();
+        self.behind = (!self.has_waited && side.asleep_after(wakings) != 0).then_some(wakings);
+        self.behind.is_some()
+    }
+
+    /// Waits once for a free slot, or until there is no reader. A write that `is_first` is half done.
+    #[inline(never)]
+    pub(super) fn until_room(&mut self, is_first: bool) -> Result {
         if task::signal_pending() {
             return Err(ERESTARTSYS);
         }
-        self.waited = true;
-        let (pipe, sides) = (self.pipe, &self.pipe.sides);
-        // With others waiting, all wait for a page, so that none is always served first.
-        let enough = match sides.writers.has_waiters() {
-            true => PAGE_SIZE,
-            false => policy::enough_room(left, is_atomic),
+        self.has_waited = true;
+        let (pipe, behind) = (self.pipe, self.behind.take());
+        let (queue, how) = match is_first {
+            true => (&pipe.sides.first_writer, Sleep::Interruptible),
+            false => (&pipe.sides.writers.queue, Sleep::Exclusive),
         };
-        let is_broken = || !pipe.has(Role::Reader);
-        // Spinning for less than a page would put both sides on the same cache lines.
-        let has_page = || stream.room() >= PAGE_SIZE || is_broken();
-        let ready = || {
-            let is_ready = sides.has_room(stream, enough) || is_broken();
-            if !is_ready && stream.room() >= left {
-                sides.wake_writers_on_stall(false);
-            }
-            is_ready
+        let has_room = || match is_first {
+            true => !pipe.is_full(pipe.slots.state()),
+            false => pipe.is_writable() && behind != Some(pipe.sides.writers.wakings()),
         };
-        spin_or_sleep(
-            pipe,
-            Awaited::Room,
-            &sides.writers.queue,
-            Sleep::Exclusive,
-            has_page,
-            ready,
-        )?;
-        if (1..enough).contains(&stream.room()) {
-            sides.note_stall();
-        }
-        Ok(())
+        let ready = || has_room() || !pipe.has(Role::Reader);
+        spin_or_sleep(pipe, Awaited::Room, queue, how, ready)
     }
 
     #[inline(never)]
     fn pass_on(&self) {
-        let Some(Active { pipe, stream }) = self.pipe.active() else {
-            return;
+        let (pipe, queue) = (self.pipe, &self.pipe.sides.of(self.role).queue);
+        // For a writer that has given way to this one: either it sees our sleep end, or we see it.
+        smp_mb();
+        let is_ready = || match self.role {
+            Role::Reader => pipe.is_readable(),
+            Role::Writer => pipe.is_writable(),
         };
-        match self.role {
-            Role::Reader => pipe.sides.pass_on_data(stream),
-            Role::Writer => pipe.sides.pass_on_turn(stream),
+        if queue.is_active() && is_ready() {
+            queue.wake_one_sync();
         }
     }
 }
@@ -117,7 +104,7 @@ impl<'a> Waiter<'a> {
 impl Drop for Waiter<'_> {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.waited {
+        if self.has_waited {
             self.pass_on();
         }
     }
@@ -125,135 +112,126 @@ impl Drop for Waiter<'_> {
 
 /// Waits, if allowed, until there is data, and leaves it there. Gives `false` at the end.
 pub(crate) fn wait_for_data(pipe: &Pipe, wait: bool) -> Result<bool> {
-    Waiter::new(pipe, Role::Reader)
-        .until_data(wait)
-        .map(|pipe| pipe.is_some())
+    Waiter::new(pipe, Role::Reader).until_data(wait)
 }
 
-/// Waits, if allowed, until the pipe is writable. Fails with `EPIPE` if there is no reader.
+/// Waits, if allowed, until a slot is free. Fails with `EPIPE` if there is no reader.
 pub(crate) fn wait_for_room(pipe: &Pipe, wait: bool) -> Result {
     let mut waiter = Waiter::new(pipe, Role::Writer);
     while pipe.has(Role::Reader) {
-        let Some(full) = pipe.active().filter(|pipe| !pipe.is_writable()) else {
+        if pipe.is_writable() {
             return Ok(());
-        };
-        if !wait {
+        }
+        if pipe.slots.state().has(slots::LENT) {
+            drop(pipe.wait_for_producer(false)?);
+        } else if wait {
+            waiter.until_room(false)?;
+        } else {
             return Err(EAGAIN);
         }
-        waiter.until_room(full.stream, PAGE_SIZE, true)?;
     }
     Err(EPIPE)
 }
 
-/// Waits for a write that is being copied right now to publish another piece, or to end.
+/// Waits for the call that is filling the pipe to publish another piece, or to end, and looks again.
 #[inline(never)]
-pub(super) fn wait_for_piece(pipe: &Pipe, consumer: &Consumer<'_>) -> Result {
-    let ready = || !consumer.expects_piece() || !consumer.has_caught_up();
+pub(super) fn wait_for_piece(pipe: &Pipe, consumer: &mut Consumer<'_>) -> Result {
+    let (seen, max_ns) = (consumer.state(), params::spin_ns());
+    let ready = || pipe.slots.state() != seen;
     if pipe.sides.writers.is_cross_cpu()
-        && spin(
-            pipe,
-            Awaited::Piece,
-            time::local_clock(),
-            params::spin_ns(),
-            ready,
-        )
+        && spin(pipe, Awaited::Piece, time::local_clock(), max_ns, ready).0
     {
+        consumer.refresh();
         return Ok(());
     }
-    sleep(
-        pipe,
-        Awaited::Piece,
-        &pipe.sides.readers.queue,
-        Sleep::Killable,
-        ready,
-    )
+    wait_for_write(pipe, consumer)
 }
 
-/// Spins until `worthwhile`, if that has been paying, and else sleeps once unless `ready`.
+/// Waits for that call to end, and looks again before the next begins. This passes on the task's priority.
+pub(super) fn wait_for_write(pipe: &Pipe, consumer: &mut Consumer<'_>) -> Result {
+    let awaited = Awaited::Piece;
+    pipe.trace(Event::Sleep { awaited });
+    let _producer = pipe.wait_for_producer(false)?;
+    consumer.refresh();
+    Ok(())
+}
+
+fn role_of(awaited: Awaited) -> Role {
+    match awaited {
+        Awaited::Data | Awaited::Piece => Role::Reader,
+        Awaited::Room | Awaited::Loan => Role::Writer,
+    }
+}
+
+/// Spins until `ready` while that saves CPU time, and else sleeps once.
 #[inline(never)]
 pub(super) fn spin_or_sleep(
     pipe: &Pipe,
     awaited: Awaited,
     queue: &WaitQueue,
     how: Sleep,
-    worthwhile: impl Fn() -> bool,
     ready: impl Fn() -> bool,
 ) -> Result {
-    let (us, them) = sides(pipe, awaited);
-    let max_ns = params::spin_ns();
+    let (sides, role) = (&pipe.sides, role_of(awaited));
+    let (us, history) = (sides.of(role), sides.history(role));
+    let sleep = || {
+        Sides::expect_wait(sides);
+        pipe.trace(Event::Sleep { awaited });
+        us.sleep(history, queue, how, &ready)
+    };
     us.note_cpu();
     // A task that spins would always be served before those that sleep or poll.
-    let would_jump_queue = !matches!(awaited, Awaited::Loan) && us.has_waiters();
-    if !them.is_cross_cpu() || max_ns == 0 || would_jump_queue {
-        return sleep(pipe, awaited, queue, how, ready);
+    let would_jump_queue = how == Sleep::Exclusive && (us.asleep() != 0 || queue.is_active());
+    if !sides.of(role.other()).is_cross_cpu() || would_jump_queue {
+        return sleep();
     }
 
-    let (learnt, start_ns) = (us.spin(), time::local_clock());
-    if spin(
-        pipe,
-        awaited,
-        start_ns,
-        learnt.budget_ns(max_ns),
-        worthwhile,
-    ) {
-        us.set_spin(learnt.after_spin());
-        return Ok(());
+    let (mut account, cost_ns) = (Spin::unpack(history.spin.get()), history.cost_ns.get());
+    let start_ns = time::local_clock();
+    let (came, spun_ns) = spin(pipe, awaited, start_ns, account.limit_ns(cost_ns), &ready);
+    account = account.after_spin(spun_ns, came, cost_ns);
+    let result = if came { Ok(()) } else { sleep() };
+    let waited_ns = history.woken_ns.get().wrapping_sub(start_ns);
+    if !came && waited_ns as isize >= 0 {
+        account = account.after_sleep(waited_ns, cost_ns);
     }
-    sleep(pipe, awaited, queue, how, ready)?;
-    let woken_ns = us.history.woken_ns.get();
-    if position::precedes(start_ns, woken_ns) {
-        let wake_ns = time::local_clock().wrapping_sub(woken_ns);
-        us.set_spin(learnt.after_sleep(woken_ns.wrapping_sub(start_ns), wake_ns, max_ns));
-    }
-    Ok(())
+    history.spin.set(account.pack());
+    result
 }
 
-/// The side that waits for `awaited`, and the one that it waits on.
-fn sides(pipe: &Pipe, awaited: Awaited) -> (&Side, &Side) {
-    let (readers, writers) = (&pipe.sides.readers, &*pipe.sides.writers);
-    match awaited {
-        Awaited::Data | Awaited::Piece => (readers, writers),
-        Awaited::Room | Awaited::Loan => (writers, readers),
-    }
-}
-
-/// Spins until `ready`, for at most `budget_ns` from `start_ns`, while nobody needs this CPU.
+/// Spins until `ready`, for at most `limit_ns`, while nobody needs this CPU. Says whether it came, and
+/// how long that took.
+///
+/// Time does not count while the other side is in a large copy, since Linux's caller would be spinning
+/// on the pipe's mutex. But the copy from a loan is not one that Linux makes.
 fn spin(
     pipe: &Pipe,
     awaited: Awaited,
     start_ns: usize,
-    budget_ns: usize,
+    limit_ns: usize,
     ready: impl Fn() -> bool,
-) -> bool {
-    if budget_ns == 0 || !task::may_spin() {
-        return false;
+) -> (bool, usize) {
+    let (role, max_ns) = (role_of(awaited), params::spin_ns());
+    let is_copying = &pipe.sides.history(role.other()).is_copying;
+    let is_free = || awaited != Awaited::Loan && is_copying.get() != 0;
+    if max_ns == 0 || limit_ns == 0 && !is_free() || !task::may_spin() {
+        return (false, 0);
     }
-    let history = &sides(pipe, awaited).0.history;
-    history.spins.add(1);
-    history.is_spinning.set(1);
-    let mut ns = 0;
+    pipe.sides.history(role).spins.add(1);
+    let (mut ns, mut counted_ns) = (0, 0);
     let came = loop {
         task::cpu_relax();
         if ready() {
             break true;
         }
-        ns = time::local_clock().wrapping_sub(start_ns);
-        if ns >= budget_ns || !task::may_spin() {
-            break false;
+        let before_ns = core::mem::replace(&mut ns, time::local_clock().wrapping_sub(start_ns));
+        if !is_free() {
+            counted_ns += ns.saturating_sub(before_ns);
+        }
+        if counted_ns > limit_ns || ns >= max_ns || !task::may_spin() {
+            break ready();
         }
     };
-    history.is_spinning.set(0);
     pipe.trace(Event::Spin { awaited, ns, came });
-    came
-}
-
-fn sleep(
-    pipe: &Pipe,
-    awaited: Awaited,
-    queue: &WaitQueue,
-    how: Sleep,
-    ready: impl Fn() -> bool,
-) -> Result {
-    pipe.trace(Event::Sleep { awaited });
-    sides(pipe, awaited).0.sleep(queue, how, ready)
+    (came, counted_ns)
 }

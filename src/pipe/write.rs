@@ -1,45 +1,31 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! The write path, from top to bottom.
+//!
+//! As in `anon_pipe_write`, the first `len % PAGE_SIZE` bytes join the last slot if they fit there, and
+//! the rest take a slot for each page. A *turn* under the producer's lock writes what there is room for.
 
 use super::{
-    direct::Lender,
-    pinned::Pinned,
-    policy::{self, Backlog, Candidate, PIECE},
-    position::{self, PAGE_SIZE},
-    ring::{Blocking, Producer, Vacant},
-    runs::Run,
+    direct,
+    policy::{self, Candidate, PAGE_SIZE, PIECE_SLOTS},
     side::Role,
-    state::{Active, Pipe},
+    sides::Sides,
+    slots::{self, Producer, LENT, RESERVED, WRITING},
+    state::{Loan, Pipe},
     wait::Waiter,
 };
-use crate::platform::{iov, params, prelude::*, task, Event, HowPages, IovIterSource, WhyRing};
-use core::{mem, ops::RangeInclusive};
-
-/// The kind of pages that a write may lend, waiting a bounded time for the reader to take them.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Lend {
-    UserPages,
-    /// Those that a splice has brought.
-    KernelPages,
-}
+use crate::platform::{
+    iov, params, prelude::*, task, Band, Event, IovIterSource, Page, WaitQueue, WhyRecall, WhyRing,
+};
+use core::{mem, ops::Range};
 
 /// What a write may do.
 #[derive(Clone, Copy)]
 pub(crate) struct Mode {
-    pub(crate) blocking: Blocking,
-    pub(crate) lend: Option<Lend>,
+    /// Wait for room.
+    pub(crate) wait: bool,
     /// Queue packets, not a stream.
     pub(crate) packets: bool,
-}
-
-impl Mode {
-    /// For a splice, which moves what fits.
-    pub(crate) const SPLICE: Self = Self {
-        blocking: Blocking::NonBlock,
-        lend: None,
-        packets: false,
-    };
 }
 
 /// How a write ended.
@@ -62,433 +48,306 @@ impl Written {
 /// Writes as much of `source` as `mode` allows.
 #[inline(always)]
 pub(crate) fn write(pipe: &Pipe, source: &mut IovIterSource<'_>, mode: Mode) -> Written {
-    let ring_only = match policy::may_lend(source.len(), params::mindirect()) {
-        true => mode.lend.is_none().then_some(WhyRing::Mode),
-        false => Some(WhyRing::Threshold),
+    let mut write = Write {
+        pipe,
+        len: source.len(),
+        source,
+        mode,
+        done: 0,
+        may_join: true,
+        has_reserved: false,
+        was_empty: false,
+        ring_only: None,
+        waiter: Waiter::new(pipe, Role::Writer),
     };
-    let is_small = !mode.packets
-        && ((1..PAGE_SIZE).contains(&source.len())
-            || source.len() == PAGE_SIZE && !pipe.wants_pages());
-    if let (true, Some(why), Some(pipe)) = (is_small, ring_only, pipe.active()) {
-        if let Some(written) = write_small(pipe, source, mode.blocking, why) {
-            return written;
-        }
+    let stopped = if write.len == 0 { Ok(()) } else { write.run() };
+    if write.has_reserved {
+        pipe.slots.clear_flags(RESERVED);
+        // It has kept others out, so it owes them a wake-up.
+        write.waiter.has_waited = true;
     }
-    write_any(pipe, source, mode, ring_only)
-}
-
-#[inline(never)]
-fn write_any(
-    pipe: &Pipe,
-    source: &mut IovIterSource<'_>,
-    mode: Mode,
-    ring_only: Option<WhyRing>,
-) -> Written {
-    let mut count = 0;
-    let stopped = match source.len() {
-        0 => Ok(()),
-        _ if !pipe.has(Role::Reader) => Err(EPIPE),
-        len => pipe.activate().and_then(|pipe| {
-            let mut write = Write {
-                pipe,
-                source,
-                mode,
-                ring_only,
-                atomic: len <= PAGE_SIZE,
-                has_lent: false,
-                done: 0,
-            };
-            let stopped = write.run();
-            count = write.done;
-            stopped
-        }),
-    };
-    Written { count, stopped }
-}
-
-/// The common case, for which the calls and tests of [`Write`] would cost more than the copy: an
-/// atomic write that fits in the ring as it stands. Gives `None` for any other.
-#[inline(always)]
-fn write_small(
-    pipe: Active<'_>,
-    source: &mut IovIterSource<'_>,
-    blocking: Blocking,
-    why: WhyRing,
-) -> Option<Written> {
-    let (mut producer, count) = (begin(pipe, blocking).ok()?, source.len());
-    let mut vacant = producer.vacant(count)?;
-    if vacant.span().fill(source) < count {
-        return Some(Written {
-            count: 0,
-            stopped: Err(EFAULT),
-        });
+    Written {
+        count: write.done,
+        stopped,
     }
-    vacant.publish(count);
-    let end = vacant.span().start();
-    end_with_bytes(pipe, producer, count, end, why);
-    Some(Written {
-        count,
-        stopped: Ok(()),
-    })
-}
-
-/// Takes the writers' turn, if there is a reader.
-#[inline(always)]
-pub(super) fn begin(pipe: Active<'_>, blocking: Blocking) -> Result<Producer<'_>> {
-    let producer = pipe.producer(blocking)?;
-    if !pipe.has(Role::Reader) {
-        return Err(EPIPE);
-    }
-    Ok(producer)
-}
-
-/// Ends a turn in which `bytes` were copied into the ring, up to the position `end`.
-#[inline(always)]
-fn end_with_bytes(
-    pipe: Active<'_>,
-    producer: Producer<'_>,
-    bytes: usize,
-    end: usize,
-    why: WhyRing,
-) {
-    drop(producer);
-    if bytes != 0 {
-        pipe.trace(Event::Ring { bytes, why });
-        pipe.sides
-            .notify_data(pipe.stream, || pipe.is_no_news(end.wrapping_sub(bytes)));
-    }
-}
-
-/// Ends a turn by appending `run`.
-pub(super) fn end_with_run(
-    pipe: Active<'_>,
-    mut producer: Producer<'_>,
-    run: KBox<Run>,
-    how: HowPages,
-) {
-    let bytes = run.pages.len();
-    if how == HowPages::Referred {
-        pipe.stream.ring.runs.referred.add(bytes);
-    }
-    producer.append(run);
-    drop(producer);
-    pipe.trace(Event::Pages { bytes, how });
-    pipe.sides.notify_data(pipe.stream, || false);
-}
-
-/// Finds room for as many bytes as fit of those `wanted`. See [`Producer::reserve`].
-fn reserve<'a>(
-    pipe: Active<'_>,
-    producer: &'a mut Producer<'_>,
-    wanted: RangeInclusive<usize>,
-    yields: bool,
-    blocking: Blocking,
-) -> Result<Option<Vacant<'a>>> {
-    pipe.stream.finish_trim(producer);
-    producer.reserve(wanted, yields, blocking, |size| pipe.track_buffer(size))
-}
-
-/// Raises the limit, if `len` bytes do not fit and the policy says so. See [`Producer::grow`].
-pub(super) fn grow_for(
-    pipe: Active<'_>,
-    producer: &mut Producer<'_>,
-    len: usize,
-    with_buffer: bool,
-    blocking: Blocking,
-) {
-    if pipe.stream.room() >= len || pipe.sides.demand.readers_compete.get() != 0 {
-        return;
-    }
-    let (ran_dry, track) = (&pipe.sides.demand.ran_dry, |size| pipe.track_buffer(size));
-    if let Some((from, to)) = producer.grow(ran_dry, with_buffer, blocking, track) {
-        pipe.trace(Event::Grow { from, to });
-        pipe.sides.pass_on_room(pipe.stream);
-    }
-}
-
-/// The way for the next part of a write.
-#[derive(Clone, Copy)]
-enum Path {
-    Ring(WhyRing),
-    /// Lend up to this many bytes.
-    Direct(usize),
-    /// Into new pages, which the reader can pass on.
-    Pages,
 }
 
 /// One call's progress.
 struct Write<'a, 'data> {
-    pipe: Active<'a>,
+    pipe: &'a Pipe,
     source: &'a mut IovIterSource<'data>,
     mode: Mode,
-    /// Why no part of it may be lent, if so.
-    ring_only: Option<WhyRing>,
-    /// The write is all or nothing.
-    atomic: bool,
-    /// Part of it has been lent, so a larger ring would only take bytes from the next loan.
-    has_lent: bool,
+    len: usize,
     /// The bytes that the reader has, or will get.
     done: usize,
+    /// It has yet to look at the last slot, which Linux does only once.
+    may_join: bool,
+    /// It has set [`RESERVED`].
+    has_reserved: bool,
+    /// It has put bytes into an empty pipe, and the readers have yet to hear of that.
+    was_empty: bool,
+    /// Why no more of it is lent, once a loan has failed.
+    ring_only: Option<WhyRing>,
+    waiter: Waiter<'a>,
 }
 
 impl Write<'_, '_> {
+    #[inline(always)]
     fn run(&mut self) -> Result {
-        let pipe = self.pipe;
-        let mut waiter = Waiter::new(&pipe, Role::Writer);
-        while !self.source.is_empty() {
-            let goes_on = match self.choose() {
-                Path::Ring(why) => self.enqueue(why, &waiter)?,
-                Path::Pages => self.enqueue_pages(&waiter)?,
-                Path::Direct(len) => match self.lend(len)? {
-                    Some(why) => self.enqueue(why, &waiter)?,
-                    None => true,
-                },
-            };
-            if goes_on {
-                continue;
+        let (pipe, sides) = (self.pipe, &self.pipe.sides);
+        loop {
+            let mut producer = pipe.producer()?;
+            let result = self.take_turn(&mut producer);
+            let (is_done, has_waited) = (self.done == self.len, self.waiter.has_waited);
+            let may_put_off = is_done
+                && sides.note_call(Role::Writer, &mut producer.streak, self.len, has_waited)
+                && policy::is_below_low_water(producer.state().used(), pipe.slots.limit());
+            drop(producer);
+
+            let is_news = mem::take(&mut self.was_empty) || sides.has_edge_poller.load() != 0;
+            sides.notify(Role::Reader, is_news, may_put_off);
+            sides.readers.fasync.send(Band::In);
+            if is_done || result.is_err() {
+                return result;
             }
-            if self.mode.blocking != Blocking::Wait {
-                // A short count means full, even if a reader has been making room all along.
-                pipe.sides.notify_full(pipe.stream);
+            if !self.mode.wait {
+                Sides::expect_wait(sides);
                 return Err(EAGAIN);
             }
-            waiter.until_room(
-                pipe.stream,
-                self.source.len(),
-                self.atomic || self.mode.packets,
-            )?;
-        }
-        Ok(())
-    }
-
-    /// Ring, pages or direct, for the next part?
-    fn choose(&mut self) -> Path {
-        let (stream, left) = (self.pipe.stream, self.source.len());
-        let path = match self.ring_only {
-            _ if left >= PAGE_SIZE && !self.mode.packets && self.pipe.wants_pages() => Path::Pages,
-            Some(why) => Path::Ring(why),
-            None if params::is_adaptive() => self.choose_adaptively(),
-            None => Path::Direct(left),
-        };
-        match path {
-            Path::Direct(_) if stream.room() < left.min(PAGE_SIZE) => Path::Ring(WhyRing::Busy),
-            Path::Direct(_) if task::signal_pending() => Path::Ring(WhyRing::Signal),
-            Path::Direct(len) => Path::Direct(len.min(policy::MAX_LOAN)),
-            Path::Ring(_) | Path::Pages => path,
+            self.waiter.until_room(self.has_reserved)?;
         }
     }
 
-    fn choose_adaptively(&mut self) -> Path {
-        let (stream, readers) = (self.pipe.stream, &self.pipe.pipe.sides.readers);
-        let (referee, written) = (&stream.referee, stream.written());
-        let len = self.done + self.source.len();
-        // A lap is of whole writes, since the writer does its own work between them.
-        let is_due = self.done == 0 && referee.is_due(written);
-        // First, as the rest loads the reader's cache lines.
-        if !is_due && !referee.lends(len) {
-            return Path::Ring(WhyRing::Backoff);
+    #[inline(always)]
+    fn take_turn(&mut self, producer: &mut Producer<'_>) -> Result {
+        if !self.pipe.has(Role::Reader) {
+            return Err(EPIPE);
         }
-        let write = self.candidate();
-        if !policy::loan_may_pay(write) {
-            return Path::Ring(WhyRing::Sizes);
+        producer.prepare()?;
+        if !self.has_reserved && self.must_give_way(producer) {
+            return Ok(());
         }
-        if is_due {
-            let looks_better = policy::loan_looks_better(write);
-            referee.step(written, stream.ring.len(), len, looks_better);
+        let result = self.append(producer);
+
+        // A write of up to the capacity stays whole: until it ends, no other gets any room.
+        let is_cut = self.mode.wait && (1..self.len).contains(&self.done) && result.is_ok();
+        self.has_reserved |= is_cut && self.len <= self.pipe.capacity();
+        if producer.staged() != 0 || producer.state().has(WRITING | LENT) || self.has_reserved {
+            let reserve = if self.has_reserved { RESERVED } else { 0 };
+            self.publish(producer, reserve, WRITING | LENT);
         }
-        let backlog = Backlog {
-            queued: stream.ring.len(),
-            // A splice moves what fits and returns, so it never has to wait for a read.
-            capacity: match self.mode.blocking {
-                Blocking::Wait => stream.ring.capacity(),
-                _ => usize::MAX,
-            },
-            reader_waits: readers.asleep() != 0 || readers.history.is_spinning.get() != 0,
-        };
-        match policy::lendable(write, backlog) {
-            0 => Path::Ring(WhyRing::Fits),
-            _ if !referee.lends(len) => Path::Ring(WhyRing::Backoff),
-            part => Path::Direct(part),
-        }
+        result
     }
 
-    fn candidate(&mut self) -> Candidate {
-        let (demand, readers) = (&self.pipe.sides.demand, &self.pipe.sides.readers);
-        let is_own_reader = demand.task.get() == task::id();
-        Candidate {
-            len: self.source.len(),
-            contiguous: iov::contiguous_len(self.source),
-            spliced: self.mode.lend == Some(Lend::KernelPages),
-            read_size: if is_own_reader || demand.readers_compete.get() != 0 {
-                0
-            } else {
-                demand.read_size.get()
-            },
-            cross_cpu: readers.is_cross_cpu(),
-        }
-    }
-
-    /// Lends up to `len` bytes. Gives the reason if the pipe did not take all that were lent.
-    #[inline(never)]
-    fn lend(&mut self, len: usize) -> Result<Option<WhyRing>> {
-        let (pipe, blocking) = (self.pipe, self.mode.blocking);
-
-        // Every wait for another task comes before any page is held. And with room for the start of
-        // the loan, a recall cannot split an atomic write.
-        let mut producer = begin(pipe, blocking)?;
-        if pipe.stream.ring.runs.weight() != 0 {
-            // The buffer would not be sized for the room that they leave.
-            return Ok(Some(WhyRing::Busy));
-        }
-        let Some(vacant) = reserve(
-            pipe,
-            &mut producer,
-            len.min(PAGE_SIZE)..=len,
-            false,
-            blocking,
-        )?
-        else {
-            return Ok(Some(WhyRing::Busy));
-        };
-        let fitting = vacant.span().len();
-        let mut pages = self.hold(len, fitting);
-        if pages.is_none() && !params::is_adaptive() {
-            // Only as far as Linux's `write` would fault before it had to wait.
-            iov::fault_in_readable(self.source, fitting.min(pipe.capacity()));
-            pages = self.hold(len, fitting.min(pipe.capacity()));
-        }
-        let Some((pages, len)) = pages else {
-            // The copy takes the page faults, and finds the bad address if that is what it was.
-            self.ring_only = Some(WhyRing::Unpinnable);
-            return Ok(self.ring_only);
-        };
-        let Some(lender) = Lender::open(pipe, producer, pages, len) else {
-            return Ok(Some(WhyRing::Busy));
-        };
-
-        let delivered = lender.settle();
-        self.has_lent = true;
-        self.source.advance(delivered);
-        self.done += delivered;
-        Ok((delivered < len).then_some(WhyRing::Recalled))
-    }
-
-    /// Holds the pages that are present under the next `len` bytes, if they have at `least` that many.
+    /// Whether other writers come first: one that is half done, or sleepers if this would block too.
     ///
-    /// Gives how much of them to lend: a count that ends at a fault is in whole pieces, as for a copy.
-    fn hold(&mut self, len: usize, least: usize) -> Option<(Pinned, usize)> {
-        let pages = Pinned::new(self.pipe.owner(), self.source, len).ok()?;
-        let held = match pages.len() {
-            held if held < len => position::before_fault(self.done, held),
-            held => held,
+    /// Without the second, a busy writer could reserve the pipe again before any sleeper had run.
+    #[inline(always)]
+    fn must_give_way(&mut self, producer: &mut Producer<'_>) -> bool {
+        if producer.state().has(RESERVED) {
+            return true;
+        }
+        let room = producer.room() * PAGE_SIZE;
+        let odd = self.len % PAGE_SIZE;
+        let fits =
+            self.len <= room || self.len - odd <= room && producer.ring.joinable(odd).is_some();
+        !fits && self.mode.wait && self.waiter.give_way()
+    }
+
+    #[inline(always)]
+    fn append(&mut self, producer: &mut Producer<'_>) -> Result {
+        if mem::take(&mut self.may_join) {
+            self.join(producer)?;
+        }
+        if self.done == self.len {
+            return Ok(());
+        }
+        let why = match params::mindirect() {
+            least if least == 0 || self.source.len() < least => WhyRing::Threshold,
+            _ if !self.mode.wait || self.mode.packets => WhyRing::Mode,
+            _ => self.lend_all(producer)?,
         };
-        (pages.len() >= least && held != 0).then_some((pages, held))
+        self.copy(producer, why)
     }
 
-    /// Copies what fits into new pages. Says whether it is worth going on without a wait.
-    #[inline(never)]
-    fn enqueue_pages(&mut self, waiter: &Waiter<'_>) -> Result<bool> {
-        let (pipe, blocking, left) = (self.pipe, self.mode.blocking, self.source.len());
-        let mut producer = begin(pipe, blocking)?;
-        pipe.stream.finish_trim(&mut producer);
-        grow_for(pipe, &mut producer, left, false, blocking);
-        let (ring, room) = (&pipe.stream.ring, producer.room(waiter.should_yield()));
-        let len = left.min(room);
-        if let Some(Ok(mut run)) = (len >= PAGE_SIZE).then(|| Run::new(pipe.owner(), 0)) {
-            // What lies beyond the capacity is only for speed.
-            let promised = room.saturating_sub(ring.limit().saturating_sub(ring.capacity()));
-            let mut result = run.pages.extend_copied(self.source, len, len <= promised);
-            if result == Err(EFAULT) {
-                let kept = position::before_fault(self.done, run.pages.len());
-                // Into smaller pages: its folio would be mostly empty, and count as if it were not.
-                let mut faulted = mem::take(&mut run.pages);
-                let _ =
-                    faulted.as_source(kept, |source| run.pages.extend_copied(source, kept, true));
-            } else {
-                result = Ok(());
-            }
-            let copied = run.pages.len();
-            if copied != 0 {
-                self.done += copied;
-                end_with_run(pipe, producer, run, HowPages::Copied);
-                return result.map(|()| copied == left || copied < len);
-            }
-            result?;
+    /// Adds the odd part of the write to the last slot, if it fits there.
+    #[inline(always)]
+    fn join(&mut self, producer: &mut Producer<'_>) -> Result {
+        let (len, mut end) = (self.len % PAGE_SIZE, 0);
+        if producer.state().is_empty() {
+            return Ok(());
         }
-        drop(producer);
-        // The ring takes the last bytes of room, and gives up growth that has no memory.
-        self.enqueue(WhyRing::Busy, waiter)
-    }
-
-    /// Copies what fits into the ring. Says whether it is worth going on without a wait.
-    fn enqueue(&mut self, why: WhyRing, waiter: &Waiter<'_>) -> Result<bool> {
-        let (
-            pipe,
-            Mode {
-                blocking, packets, ..
-            },
-        ) = (self.pipe, self.mode);
-        let most = self
-            .source
-            .len()
-            .min(if packets { PAGE_SIZE } else { usize::MAX });
-        let least = if self.atomic || packets { most } else { 1 };
-
-        let mut producer = begin(pipe, blocking)?;
-        if !self.has_lent {
-            grow_for(pipe, &mut producer, most, !pipe.wants_pages(), blocking);
+        let flags = if len < self.len { WRITING } else { 0 };
+        let has_joined = iov::attempt(self.source, |source| {
+            let Some((page, start)) = producer.ring.joinable(len) else {
+                return Ok(false);
+            };
+            end = start + len;
+            page.fill(start..end, source)?;
+            // If the reader has freed the slot meanwhile, this write comes after that read.
+            Ok(producer.join(len, flags))
+        })?;
+        if has_joined {
+            producer.ring.set_end(end);
+            self.count(len, WhyRing::Threshold);
         }
-        let yields = waiter.should_yield();
-        let Some(mut vacant) = reserve(pipe, &mut producer, least..=most, yields, blocking)? else {
-            return Ok(false);
-        };
-        let (before, all_fit) = (self.done, vacant.span().len() == most);
-        let result = match packets {
-            true => self.copy_packet(&mut vacant),
-            false => self.copy(&mut vacant),
-        };
-        let end = vacant.span().start();
-        end_with_bytes(pipe, producer, self.done - before, end, why);
-        result.map(|()| all_fit)
-    }
-
-    fn copy(&mut self, vacant: &mut Vacant<'_>) -> Result {
-        let (sides, len) = (&self.pipe.pipe.sides, vacant.span().len());
-        if !policy::pieces_pay(len, sides.readers.is_cross_cpu(), task::IS_REAL_TIME) {
-            return self.copy_piece(vacant, len);
-        }
-        vacant.begin_pieces();
-        let mut result = self.copy_piece(vacant, PIECE);
-        while result.is_ok() && vacant.span().len() != 0 {
-            sides.notify_piece();
-            result = self.copy_piece(vacant, PIECE);
-        }
-        vacant.end_pieces();
-        if result.is_err() {
-            // The fault may have come at the first piece, and then nothing else wakes the reader.
-            sides.notify_piece();
-        }
-        result
-    }
-
-    fn copy_piece(&mut self, vacant: &mut Vacant<'_>, len: usize) -> Result {
-        let piece = vacant.span().take(len);
-        let (kept, result) = match piece.fill(self.source) {
-            copied if copied == piece.len() => (copied, Ok(())),
-            copied => (position::before_fault(self.done, copied), Err(EFAULT)),
-        };
-        vacant.publish(kept);
-        self.done += kept;
-        result
-    }
-
-    fn copy_packet(&mut self, vacant: &mut Vacant<'_>) -> Result {
-        let packet = vacant.span();
-        if packet.fill(self.source) < packet.len() {
-            return Err(EFAULT);
-        }
-        vacant.publish_packet()?;
-        self.done += packet.len();
         Ok(())
+    }
+
+    /// Copies what fits of the rest into the ring.
+    #[inline(always)]
+    fn copy(&mut self, producer: &mut Producer<'_>, why: WhyRing) -> Result {
+        let copy = |source: &mut IovIterSource<'_>, page: &Page, range| page.fill(range, source);
+        self.fill(producer, 0..self.source.len(), why, copy)
+    }
+
+    /// Stages a slot for each page's worth of `bytes` while there is room, with `copy` to fill it.
+    #[inline(always)]
+    fn fill(
+        &mut self,
+        producer: &mut Producer<'_>,
+        mut bytes: Range<usize>,
+        why: WhyRing,
+        mut copy: impl FnMut(&mut IovIterSource<'_>, &Page, Range<usize>) -> Result,
+    ) -> Result {
+        let (pipe, start, packets) = (self.pipe, bytes.start, self.mode.packets);
+        let is_copying = &pipe.sides.history(Role::Writer).is_copying;
+        let in_pieces = bytes.len() > PIECE_SLOTS * PAGE_SIZE && pipe.sides.readers.is_cross_cpu();
+        if in_pieces {
+            pipe.sides.writers.note_cpu();
+            is_copying.set(1);
+        }
+        let (mut room, mut result) = (producer.room(), Ok(()));
+        while !bytes.is_empty() && room != 0 && result.is_ok() {
+            let offset = bytes.start % PAGE_SIZE;
+            let end = PAGE_SIZE.min(offset + bytes.len());
+            result = pipe.next_page(producer).and_then(|page| {
+                copy(self.source, &page, offset..end)?;
+                producer.push(page.buffer(offset..end, packets));
+                producer.ring.keep(page, if packets { 0 } else { end });
+                (bytes.start, room) = (bytes.start + end - offset, room - 1);
+                Ok(())
+            });
+            let is_piece = in_pieces && room != 0 && producer.staged() == PIECE_SLOTS;
+            let has_begun = producer.state().has(WRITING);
+            if !bytes.is_empty() && (is_piece || room == 0 && !has_begun) {
+                self.publish_piece(producer, is_piece);
+                // The turn takes effect at its first piece, with the room that there is at that instant.
+                if !has_begun {
+                    room = producer.room();
+                }
+            }
+        }
+        if in_pieces {
+            is_copying.set(0);
+        }
+        self.count(bytes.start - start, why);
+        result
+    }
+
+    #[inline(never)]
+    fn publish_piece(&mut self, producer: &mut Producer<'_>, wake: bool) {
+        self.publish(producer, WRITING, LENT);
+        if wake && mem::take(&mut self.was_empty) {
+            // Not `wake_one_sync`, since this task keeps its CPU to go on.
+            self.pipe.sides.wake(Role::Reader, WaitQueue::wake_one);
+        }
+    }
+
+    #[inline(always)]
+    fn publish(&mut self, producer: &mut Producer<'_>, set: u8, clear: u8) {
+        let has_bytes = producer.staged() != 0;
+        self.was_empty |= !slots::has_data(producer.publish(set, clear)) && has_bytes;
+    }
+
+    /// Counts `bytes` that have gone into the slots.
+    #[inline(always)]
+    fn count(&mut self, bytes: usize, why: WhyRing) {
+        if bytes != 0 {
+            self.done += bytes;
+            self.pipe.input.entered.add(bytes);
+            self.pipe.trace(Event::Ring { bytes, why });
+        }
+    }
+
+    /// Makes one loan after another, for as long as that is right. Gives the reason for copying the rest.
+    #[inline(never)]
+    fn lend_all(&mut self, producer: &mut Producer<'_>) -> Result<WhyRing> {
+        loop {
+            if let Err(why) = self.choose() {
+                return Ok(why);
+            }
+            let least = self.source.len().min(producer.room() * PAGE_SIZE);
+            if !params::is_adaptive() {
+                // Only as far as Linux's `write` would fault before it had to wait.
+                iov::fault_in_readable(self.source, least);
+            }
+            let Some((loan, _charge)) = direct::hold(self.pipe, self.source, least) else {
+                // The copy takes the page faults, and finds the bad address if that is what it was.
+                return Ok(*self.ring_only.insert(WhyRing::Unpinnable));
+            };
+            let needs = match params::is_adaptive() {
+                true => self.source.len().div_ceil(PAGE_SIZE),
+                false => usize::MAX / 2,
+            };
+            // A loan keeps others out as a half-done write does, so it owes them a wake-up.
+            self.waiter.has_waited = true;
+            let (loan, why) = direct::lend(self.pipe, producer, loan, needs).ok_or(EAGAIN)?;
+            self.source.advance(loan.taken);
+            self.done += loan.taken;
+            if loan.taken < loan.len {
+                self.recall(producer, &loan, why);
+                return Ok(WhyRing::Recalled);
+            }
+        }
+    }
+
+    /// Ring or direct, for the rest of the write?
+    fn choose(&mut self) -> core::result::Result<(), WhyRing> {
+        let (pipe, mindirect) = (self.pipe, params::mindirect());
+        self.ring_only.map_or(Ok(()), Err)?;
+        if self.source.len() < mindirect.max(1) {
+            return Err(WhyRing::Threshold);
+        }
+        if params::is_adaptive() {
+            let write = Candidate {
+                left: self.source.len(),
+                contiguous: iov::contiguous_len(self.source),
+                capacity: pipe.capacity(),
+                read_size: pipe.output.read_size.get(),
+            };
+            policy::goes_direct(write, mindirect)?;
+        }
+        if pipe.sides.writers.asleep() != 0 || pipe.contenders.load() != 0 {
+            return Err(WhyRing::Busy);
+        }
+        match task::signal_pending() {
+            true => Err(WhyRing::Signal),
+            false => Ok(()),
+        }
+    }
+
+    /// Copies what fits of a loan that was not taken whole.
+    ///
+    /// It copies from the pages, since `poll` has shown their bytes and their mapping may have gone.
+    fn recall(&mut self, producer: &mut Producer<'_>, loan: &Loan, why: WhyRecall) {
+        let mut next = loan.taken;
+        let copy = |source: &mut IovIterSource<'_>, page: &Page, range: Range<usize>| {
+            let len = range.len();
+            if page.as_dest(range, |dest| loan.pages.copy_to(next, len, dest)) < len {
+                return Err(EFAULT);
+            }
+            source.advance(len);
+            next += len;
+            Ok(())
+        };
+        // After a memory error, or with no memory, the plain copy meets the same and reports it.
+        let _ = self.fill(producer, loan.taken..loan.len, WhyRing::Recalled, copy);
+        let (left, kept) = (loan.len - loan.taken, next - loan.taken);
+        self.pipe.input.recalls.add(1);
+        self.pipe.trace(Event::Recall { left, kept, why });
+        if why == WhyRecall::Displaced || loan.taken == 0 {
+            self.ring_only = Some(WhyRing::Recalled);
+        }
     }
 }

@@ -11,7 +11,7 @@ pub(crate) enum Event {
     Ring { bytes: usize, why: WhyRing },
     /// A write has lent `bytes`.
     Direct { bytes: usize },
-    /// `bytes` have entered the pipe as pages, or left it so.
+    /// `bytes` have been spliced in or out.
     Pages { bytes: usize, how: HowPages },
     /// A loan was closed with bytes `left`, of which the ring has `kept` what fits.
     Recall {
@@ -27,24 +27,20 @@ pub(crate) enum Event {
     },
     /// A call is about to sleep.
     Sleep { awaited: Awaited },
-    /// The pipe has raised its own limit.
-    Grow { from: usize, to: usize },
 }
 
 /// Why bytes went through the ring, not direct.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum WhyRing {
     /// The write is under `mindirect`, or that is 0.
     Threshold,
     /// This kind of call never lends: it may not wait, or makes packets.
     Mode,
-    /// No reader is known that could take a loan, or its pieces would be under a page.
+    /// The last call to take from the pipe was no `read`, or either side goes by less than a page.
     Sizes,
-    /// On Linux the write would not have waited for a reader, and none is waiting for it.
+    /// The ring can hold them, or nearly.
     Fits,
-    /// Loans have not been faster for such writes, or the ring is being timed.
-    Backoff,
-    /// The pipe was full, or held pages or another writer's loan.
+    /// Other writers are waiting, or the reader needs these bytes to be getting on with.
     Busy,
     /// A signal would have ended the loan at once.
     Signal,
@@ -61,7 +57,6 @@ impl WhyRing {
             Self::Mode => c"mode",
             Self::Sizes => c"sizes",
             Self::Fits => c"fits",
-            Self::Backoff => c"backoff",
             Self::Busy => c"busy",
             Self::Signal => c"signal",
             Self::Unpinnable => c"unpinnable",
@@ -70,12 +65,12 @@ impl WhyRing {
     }
 }
 
-/// What became of bytes that are in pages.
+/// What became of spliced bytes.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum HowPages {
     /// They have entered with no copy.
     Referred,
-    /// They have been copied into new pages, for a reader that splices.
+    /// They have entered as a copy, since the pipe does not refer to others' pages.
     Copied,
     /// They have been offered to a splice with no copy, and taken.
     Passed,
@@ -92,8 +87,10 @@ impl HowPages {
 }
 
 /// Why a loan was closed before the reader had taken it.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum WhyRecall {
+    /// The rest of the write fits in the ring, so Linux's would have returned.
+    Fits,
     /// `loan_ms` has passed.
     Late,
     /// The lender has a signal.
@@ -107,6 +104,7 @@ pub(crate) enum WhyRecall {
 impl WhyRecall {
     pub(crate) fn name(self) -> &'static CStr {
         match self {
+            Self::Fits => c"fits",
             Self::Late => c"late",
             Self::Signal => c"signal",
             Self::Closed => c"closed",
@@ -116,7 +114,7 @@ impl WhyRecall {
 }
 
 /// What a call waits for.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Awaited {
     /// A reader, for something to read.
     Data,

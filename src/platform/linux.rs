@@ -5,10 +5,11 @@
 pub(crate) mod params;
 
 pub(crate) use crate::sys::{
-    events, iov, memory, new_mutex, smp_mb, task, time,
+    iov, memory, new_mutex, pipe_limits as limits, smp_mb, task, time,
     user::{Resource, Usage, User},
-    AtomicUsize, Band, Buffer, FasyncList, Guard, Mutex, OnceBox, PageList, Reclaim, Reclaimable,
-    RelaxedAtomic, Sleep, SourcePages, WaitQueue, WakeTimer,
+    AtomicUsize, Band, Consumer, FasyncList, Mutex, Page, PipeBuffer, Producer, Queue, Reclaim,
+    Reclaimable, RelaxedAtomic, Sleep, SourcePages, State, Tick, Ticking, WaitChannel, WaitQueue,
+    MAX_SLOTS,
 };
 pub(crate) use kernel::iov::{IovIterDest, IovIterSource};
 
@@ -16,7 +17,8 @@ use super::event::Event;
 use crate::sys::trace::trace_event;
 
 pub(crate) mod prelude {
-    pub(crate) use kernel::{alloc::Flags, prelude::*, sync::Arc};
+    pub(crate) use kernel::prelude::*;
+    pub(crate) use pin_init::pin_init_scope;
 }
 
 /// Fires the event of `include/trace/events/bsdpipe.h` for what the pipe with this `id` has decided.
@@ -33,6 +35,5 @@ pub(crate) fn trace(id: usize, event: Event) {
             trace_event!(bsdpipe_spin(id, awaited.name(), ns, came))
         }
         Event::Sleep { awaited } => trace_event!(bsdpipe_sleep(id, awaited.name())),
-        Event::Grow { from, to } => trace_event!(bsdpipe_grow(id, from, to)),
     }
 }

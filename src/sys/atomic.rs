@@ -61,9 +61,10 @@ impl AtomicUsize {
         self.store(value);
     }
 
-    /// Stores `value`, fully ordered, if this holds 0. Says whether it did.
-    pub(super) fn replace_zero(&self, value: usize) -> bool {
-        self.0.cmpxchg(0, value, Full).is_ok()
+    /// Stores `new`, fully ordered, if this holds `old`. Says whether it did; if not, it orders nothing.
+    #[inline(always)]
+    pub(crate) fn cmpxchg(&self, old: usize, new: usize) -> bool {
+        self.0.cmpxchg(old, new, Full).is_ok()
     }
 
     /// Adds atomically, with no ordering, and gives the sum.

@@ -22,8 +22,8 @@ pub(super) fn inode_of(file: &LocalFile) -> *mut bindings::inode {
 
 /// The file's type, as one of the `S_IF*` values.
 pub(super) fn type_of(file: &LocalFile) -> u32 {
-    // SAFETY: The inode is valid, and its type never changes.
-    u32::from(unsafe { (*inode_of(file)).i_mode }) & bindings::S_IFMT
+    // SAFETY: The inode is valid. `chmod` may write the rest of the word, so this is a `READ_ONCE`.
+    u32::from(unsafe { (&raw const (*inode_of(file)).i_mode).read_volatile() }) & bindings::S_IFMT
 }
 
 /// Questions and changes that any open file allows.
@@ -32,6 +32,8 @@ pub(crate) trait FileExt {
     fn is_writable(&self) -> bool;
     /// Whether `O_NONBLOCK` is clear.
     fn is_blocking(&self) -> bool;
+    /// Makes it refuse `RWF_NOWAIT` from now on.
+    fn clear_nowait(&self);
     /// Sets the inode's access time, in memory only.
     fn set_accessed(&self, time: Time);
     /// Sets the inode's modification and change times, in memory only, unless the first is `time`.
@@ -57,6 +59,13 @@ impl FileExt for LocalFile {
 
     fn is_blocking(&self) -> bool {
         self.flags() & flags::O_NONBLOCK == 0
+    }
+
+    fn clear_nowait(&self) {
+        if has_mode(self, glue::BSDPIPE_FMODE_NOWAIT) {
+            // SAFETY: The file is valid, and `pipe_clear_nowait` changes an open file in the same way.
+            unsafe { glue::bsdpipe_clear_mode(self.as_ptr(), glue::BSDPIPE_FMODE_NOWAIT) };
+        }
     }
 
     fn set_accessed(&self, time: Time) {

@@ -21,7 +21,7 @@ use kernel::{
 
 /// What an open file holds, and does. Dropping it is the release.
 ///
-/// The file cannot seek. It takes `RWF_NOWAIT`, and `O_DIRECT` from `F_SETFL`.
+/// The file cannot seek. It takes `O_DIRECT` from `F_SETFL`.
 pub(crate) trait FileOperations: Send + Sync + Sized + 'static {
     /// What an inode or a device holds.
     type Node: Send + Sync + 'static;
@@ -151,7 +151,7 @@ impl<T: FileOperations> OpenFile<T> {
         // SAFETY: By the caller's promise, the file is valid and ours to change.
         unsafe {
             bindings::stream_open((*file).f_inode, file);
-            (*file).f_mode |= glue::BSDPIPE_FMODE_NOWAIT | glue::BSDPIPE_FMODE_CAN_ODIRECT;
+            (*file).f_mode |= glue::BSDPIPE_FMODE_CAN_ODIRECT;
             (*file).private_data = this.cast();
         }
     }

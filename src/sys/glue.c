@@ -7,8 +7,10 @@
 #include <linux/memcontrol.h>
 #include <linux/mm.h>
 #include <linux/net.h>
-#include <linux/sched/mm.h>
+#include <linux/pid_namespace.h>
 #include <linux/sched/signal.h>
+#include <linux/sched/user.h>
+#include <linux/seccomp.h>
 #include <linux/security.h>
 #include <linux/uaccess.h>
 #include <linux/uio.h>
@@ -20,9 +22,9 @@
 #error "bsdpipe needs a 64-bit kernel with CONFIG_MODULE_UNLOAD, and CONFIG_SPARSEMEM_VMEMMAP or CONFIG_FLATMEM"
 #endif
 
-bool bsdpipe_fatal_signal_pending(void)
+int bsdpipe_seccomp_mode(void)
 {
-	return fatal_signal_pending(current);
+	return seccomp_mode(&current->seccomp);
 }
 
 bool bsdpipe_need_resched(void)
@@ -35,9 +37,9 @@ u64 bsdpipe_local_clock(void)
 	return local_clock();
 }
 
-int bsdpipe_mutex_lock_killable(struct mutex *lock)
+int bsdpipe_mutex_lock_killable(struct mutex *lock, unsigned int subclass)
 {
-	return mutex_lock_killable(lock);
+	return mutex_lock_killable_nested(lock, subclass);
 }
 
 /* ktime_get_coarse_real_ts64_mg() is not exported, but is what an inode without multigrain times gets. */
@@ -59,14 +61,43 @@ void bsdpipe_store_zero_and_wake(u32 *word)
 	store_release_wake_up(word, 0);
 }
 
-void bsdpipe_timer_setup(struct timer_list *timer, void (*function)(struct timer_list *))
-{
-	timer_setup(timer, function, 0);
-}
-
 void bsdpipe_init_delayed_work(struct delayed_work *work, work_func_t function)
 {
 	INIT_DELAYED_WORK(work, function);
+}
+
+/* The assembly keeps the compiler from making a tail call, and from merging the three. */
+#define WAIT_CHANNEL(name)                       \
+	noinline void name(long timeout)         \
+	{                                        \
+		schedule_timeout(timeout);       \
+		asm volatile("/* " #name " */"); \
+	}
+
+WAIT_CHANNEL(bsdpipe_read)
+WAIT_CHANNEL(bsdpipe_write)
+WAIT_CHANNEL(bsdpipe_wait_for_partner)
+
+struct bsdpipe_task bsdpipe_find_task(int from)
+{
+	guard(rcu)();
+	struct pid *pid = find_ge_pid(from, &init_pid_ns);
+	struct task_struct *task = pid_task(pid, PIDTYPE_PID) ?: current;
+
+	return (struct bsdpipe_task){
+		pid_nr(pid), task == current, smp_load_acquire(&task->nameidata),
+		smp_load_acquire(&task->__state) & TASK_INTERRUPTIBLE, READ_ONCE(task->flags) & PF_MEMALLOC,
+	};
+}
+
+struct user_struct *bsdpipe_get_current_user(void)
+{
+	return get_current_user();
+}
+
+unsigned long bsdpipe_add_pipe_bufs(struct user_struct *user, unsigned long slots)
+{
+	return atomic_long_add_return(slots, &user->pipe_bufs);
 }
 
 void bsdpipe_pagefault_disable(void)
@@ -100,14 +131,19 @@ bool bsdpipe_page_has_mapping(struct page *page)
 	return READ_ONCE(page_folio(page)->mapping);
 }
 
-bool bsdpipe_sendpage_ok(struct page *page)
+int bsdpipe_page_count_acquire(struct page *page)
 {
-	return sendpage_ok(page);
+	return atomic_read_acquire(&page->_refcount);
 }
 
 void bsdpipe_get_page(struct page *page)
 {
 	get_page(page);
+}
+
+void bsdpipe_put_page(struct page *page)
+{
+	put_page(page);
 }
 
 void bsdpipe_put_page_refs(struct page *page, int count)
@@ -145,6 +181,11 @@ unsigned long bsdpipe_totalram_pages(void)
 	return totalram_pages();
 }
 
+void *bsdpipe_kvmalloc_array(size_t count, size_t size)
+{
+	return kvmalloc_array(count, size, GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
+}
+
 struct kmem_cache *bsdpipe_kmem_cache_create(const char *name, unsigned int size, unsigned int align)
 {
 	return kmem_cache_create(name, size, align, SLAB_ACCOUNT, NULL);
@@ -155,19 +196,6 @@ void *bsdpipe_kmem_cache_alloc_lru(struct kmem_cache *cache, struct list_lru *lr
 	return kmem_cache_alloc_lru(cache, lru, GFP_KERNEL_ACCOUNT);
 }
 
-struct bsdpipe_memcg_counter bsdpipe_memcg_counter(struct mem_cgroup *memcg)
-{
-#ifdef CONFIG_MEMCG
-	struct page_counter *memory = &memcg->memory;
-
-	return (struct bsdpipe_memcg_counter){
-		page_counter_read(memory), READ_ONCE(memory->high), READ_ONCE(memory->max), parent_mem_cgroup(memcg),
-	};
-#else
-	return (struct bsdpipe_memcg_counter){};
-#endif
-}
-
 struct mem_cgroup *bsdpipe_get_memcg(struct mm_struct *mm)
 {
 	return get_mem_cgroup_from_mm(mm);
@@ -176,11 +204,6 @@ struct mem_cgroup *bsdpipe_get_memcg(struct mm_struct *mm)
 void bsdpipe_put_memcg(struct mem_cgroup *memcg)
 {
 	mem_cgroup_put(memcg);
-}
-
-struct mem_cgroup *bsdpipe_set_active_memcg(struct mem_cgroup *memcg)
-{
-	return set_active_memcg(memcg);
 }
 
 void bsdpipe_set_atime(struct inode *inode, struct timespec64 time)
@@ -245,9 +268,20 @@ void bsdpipe_sb_end_write(struct file *file)
 	sb_end_write(file_inode(file)->i_sb);
 }
 
-void bsdpipe_file_start_write(struct file *file)
+struct inode *bsdpipe_real_inode(struct file *file)
 {
-	file_start_write(file);
+	return d_real_inode(file->f_path.dentry);
+}
+
+void bsdpipe_wait_until_thawed(struct inode *inode)
+{
+	sb_start_write(inode->i_sb);
+	sb_end_write(inode->i_sb);
+}
+
+bool bsdpipe_file_start_write_trylock(struct file *file)
+{
+	return file_start_write_trylock(file);
 }
 
 void bsdpipe_file_end_write(struct file *file)
@@ -255,9 +289,9 @@ void bsdpipe_file_end_write(struct file *file)
 	file_end_write(file);
 }
 
-void bsdpipe_init_sync_kiocb(struct kiocb *kiocb, struct file *file)
+void bsdpipe_clear_mode(struct file *file, unsigned int mode)
 {
-	init_sync_kiocb(kiocb, file);
+	set_mask_bits(&file->f_mode, (__force fmode_t)mode, 0);
 }
 
 void bsdpipe_fsnotify_access(struct file *file)
@@ -306,34 +340,30 @@ int bsdpipe_invalfc(struct fs_context *context, const char *message)
 	return invalfc(context, "%s", message);
 }
 
-void bsdpipe_linux_pipe_init(struct pipe_inode_info *pipe, struct pipe_buffer *slots, unsigned int count,
+/*
+ * Releasing a buffer that Linux's write() made may leave its page in the pipe, as a spare.
+ * A pipe whose places for spares look taken is never changed by that, and needs no cleaning up.
+ */
+#ifdef PIPE_PREALLOC_MAX
+#define NO_SPARES .prealloc.count = PIPE_PREALLOC_MAX
+#else
+#define NO_SPARES .tmp_page = { LIST_POISON1, LIST_POISON1 }
+static_assert(sizeof_field(struct pipe_inode_info, tmp_page) == 2 * sizeof(struct page *));
+#endif
+
+/* For the operations of a buffer that is in no pipe of Linux's. */
+static struct pipe_inode_info no_pipe = { NO_SPARES };
+
+void bsdpipe_linux_pipe_init(struct pipe_inode_info *pipe, struct pipe_buffer *slots,
 			     const struct bsdpipe_linux_pipe_state *state)
 {
 	*pipe = (struct pipe_inode_info){
-		.head = state->head, .tail = state->tail, .max_usage = state->max_usage, .ring_size = count,
-		.readers = state->readers, .writers = state->writers, .files = state->files, .bufs = slots,
+		.head = state->head, .tail = state->tail, .max_usage = state->max_usage, .ring_size = state->max_usage,
+		.readers = state->readers, .writers = state->writers, .files = state->files, .bufs = slots, NO_SPARES,
 	};
 	mutex_init(&pipe->mutex);
 	init_waitqueue_head(&pipe->rd_wait);
 	init_waitqueue_head(&pipe->wr_wait);
-}
-
-/* What free_pipe_info() does with them, which is not exported. */
-void bsdpipe_linux_pipe_free_spare_pages(struct pipe_inode_info *pipe)
-{
-#ifdef PIPE_PREALLOC_MAX
-	while (pipe->prealloc.count)
-		put_page(pipe->prealloc.pages[--pipe->prealloc.count]);
-#else
-	for (unsigned int i = 0; i < ARRAY_SIZE(pipe->tmp_page); i++)
-		if (pipe->tmp_page[i])
-			put_page(pipe->tmp_page[i]);
-#endif
-}
-
-bool bsdpipe_splice_pipe_is_busy(void)
-{
-	return current->splice_pipe && !pipe_is_empty(current->splice_pipe);
 }
 
 struct bsdpipe_linux_pipe_state bsdpipe_linux_pipe_state(struct pipe_inode_info *pipe)
@@ -353,19 +383,19 @@ struct pipe_buffer *bsdpipe_linux_pipe_buffer(struct pipe_inode_info *pipe, unsi
 	return pipe_buf(pipe, slot);
 }
 
-int bsdpipe_pipe_buf_confirm(struct pipe_inode_info *pipe, struct pipe_buffer *buffer)
+int bsdpipe_pipe_buf_confirm(struct pipe_buffer *buffer)
 {
-	return pipe_buf_confirm(pipe, buffer);
+	return pipe_buf_confirm(&no_pipe, buffer);
 }
 
-bool bsdpipe_pipe_buf_get(struct pipe_inode_info *pipe, struct pipe_buffer *buffer)
+bool bsdpipe_pipe_buf_get(struct pipe_buffer *buffer)
 {
-	return pipe_buf_get(pipe, buffer);
+	return pipe_buf_get(&no_pipe, buffer);
 }
 
-void bsdpipe_pipe_buf_release(struct pipe_inode_info *pipe, struct pipe_buffer *buffer)
+void bsdpipe_pipe_buf_release(struct pipe_buffer *buffer)
 {
-	pipe_buf_release(pipe, buffer);
+	pipe_buf_release(&no_pipe, buffer);
 }
 
 void bsdpipe_linux_pipe_pop(struct pipe_inode_info *pipe)

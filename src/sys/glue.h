@@ -38,7 +38,6 @@ BSDPIPE_CONSTANT(EPOLLRDNORM);
 BSDPIPE_CONSTANT(EPOLLWRNORM);
 BSDPIPE_CONSTANT(FIONREAD);
 BSDPIPE_CONSTANT(FMODE_CAN_ODIRECT);
-BSDPIPE_CONSTANT(FMODE_LSEEK);
 BSDPIPE_CONSTANT(FMODE_NOWAIT);
 BSDPIPE_CONSTANT(FMODE_PREAD);
 BSDPIPE_CONSTANT(FMODE_PWRITE);
@@ -51,7 +50,6 @@ BSDPIPE_CONSTANT(HZ);
 BSDPIPE_CONSTANT(IOCB_NOSIGNAL);
 BSDPIPE_CONSTANT(IOCB_NOWAIT);
 BSDPIPE_CONSTANT(MAX_RW_COUNT);
-BSDPIPE_CONSTANT(MEM_MAJOR);
 BSDPIPE_CONSTANT(MISC_MAJOR);
 BSDPIPE_CONSTANT(FUSE_MINOR);
 BSDPIPE_CONSTANT(MINORBITS);
@@ -61,27 +59,42 @@ BSDPIPE_CONSTANT(PIPE_BUF_FLAG_PACKET);
 BSDPIPE_CONSTANT(SHRINKER_MEMCG_AWARE);
 BSDPIPE_CONSTANT(SHRINKER_NUMA_AWARE);
 BSDPIPE_CONSTANT(SPLICE_F_ALL);
-BSDPIPE_CONSTANT(SPLICE_F_MOVE);
 BSDPIPE_CONSTANT(SPLICE_F_NONBLOCK);
 BSDPIPE_CONSTANT(S_ANON_INODE);
 BSDPIPE_CONSTANT(S_IALLUGO);
 BSDPIPE_CONSTANT(S_PRIVATE);
-BSDPIPE_CONSTANT(TASK_KILLABLE);
 /* In Linux 7.2 the kernel crate gives this one the value of VM_MAYEXEC. */
 BSDPIPE_CONSTANT(__GFP_ACCOUNT);
 BSDPIPE_CONSTANT(__GFP_COMP);
 enum { BSDPIPE_SHRINK_EMPTY = (long)SHRINK_EMPTY };
 
 /* Tasks, locks and timers. */
-bool bsdpipe_fatal_signal_pending(void);
+int bsdpipe_seccomp_mode(void);
 bool bsdpipe_need_resched(void);
 u64 bsdpipe_local_clock(void);
-int bsdpipe_mutex_lock_killable(struct mutex *lock);
+int bsdpipe_mutex_lock_killable(struct mutex *lock, unsigned int subclass);
 struct timespec64 bsdpipe_coarse_time(void);
 void bsdpipe_wait_for_zero(u32 *word);
 void bsdpipe_store_zero_and_wake(u32 *word);
-void bsdpipe_timer_setup(struct timer_list *timer, void (*function)(struct timer_list *));
 void bsdpipe_init_delayed_work(struct delayed_work *work, work_func_t function);
+
+/* Each is schedule_timeout(), under the name that /proc/PID/wchan then shows. */
+void bsdpipe_read(long timeout);
+void bsdpipe_write(long timeout);
+void bsdpipe_wait_for_partner(long timeout);
+
+/* The task with the lowest process id from a given one up. */
+struct bsdpipe_task {
+	int pid; /* 0 if there is none. */
+	bool is_current;
+	bool is_in_lookup; /* Of a path, which lasts through the open. */
+	bool is_interruptible;
+	bool is_reclaiming;
+};
+
+struct bsdpipe_task bsdpipe_find_task(int from);
+struct user_struct *bsdpipe_get_current_user(void);
+unsigned long bsdpipe_add_pipe_bufs(struct user_struct *user, unsigned long slots);
 
 /* Hooks. Without CONFIG_DYNAMIC_FTRACE_WITH_ARGS, the first fails. */
 struct bsdpipe_ftrace_ops {
@@ -109,13 +122,15 @@ void *bsdpipe_page_address(struct page *page);
 struct page *bsdpipe_virt_to_page(const void *address);
 unsigned long bsdpipe_untagged_addr(unsigned long address);
 bool bsdpipe_page_has_mapping(struct page *page);
-bool bsdpipe_sendpage_ok(struct page *page);
+int bsdpipe_page_count_acquire(struct page *page);
 void bsdpipe_get_page(struct page *page);
+void bsdpipe_put_page(struct page *page);
 void bsdpipe_put_page_refs(struct page *page, int count);
 bool bsdpipe_user_backed_iter(const struct iov_iter *iter);
 struct iovec bsdpipe_iter_iov(const struct iov_iter *iter);
 size_t bsdpipe_copy_mc_to_iter(const void *from, size_t len, struct iov_iter *to);
 unsigned long bsdpipe_totalram_pages(void);
+void *bsdpipe_kvmalloc_array(size_t count, size_t size);
 struct kmem_cache *bsdpipe_kmem_cache_create(const char *name, unsigned int size, unsigned int align);
 void *bsdpipe_kmem_cache_alloc_lru(struct kmem_cache *cache, struct list_lru *lru);
 
@@ -130,16 +145,9 @@ struct bsdpipe_folio {
 
 struct bsdpipe_folio bsdpipe_folio_of(struct page *page);
 
-/* Memory cgroups. The counts are of pages. */
-struct bsdpipe_memcg_counter {
-	unsigned long usage, high, max;
-	struct mem_cgroup *parent;
-};
-
-struct bsdpipe_memcg_counter bsdpipe_memcg_counter(struct mem_cgroup *memcg);
+/* Memory cgroups. */
 struct mem_cgroup *bsdpipe_get_memcg(struct mm_struct *mm);
 void bsdpipe_put_memcg(struct mem_cgroup *memcg);
-struct mem_cgroup *bsdpipe_set_active_memcg(struct mem_cgroup *memcg);
 
 /* Files. */
 void bsdpipe_set_atime(struct inode *inode, struct timespec64 time);
@@ -154,9 +162,11 @@ bool bsdpipe_is_dax(const struct file *file);
 void bsdpipe_file_accessed(struct file *file);
 bool bsdpipe_sb_start_write_trylock(struct file *file);
 void bsdpipe_sb_end_write(struct file *file);
-void bsdpipe_file_start_write(struct file *file);
+struct inode *bsdpipe_real_inode(struct file *file);
+void bsdpipe_wait_until_thawed(struct inode *inode);
+bool bsdpipe_file_start_write_trylock(struct file *file);
 void bsdpipe_file_end_write(struct file *file);
-void bsdpipe_init_sync_kiocb(struct kiocb *kiocb, struct file *file);
+void bsdpipe_clear_mode(struct file *file, unsigned int mode);
 void bsdpipe_fsnotify_access(struct file *file);
 void bsdpipe_fsnotify_modify(struct file *file);
 
@@ -178,16 +188,14 @@ struct bsdpipe_linux_pipe_storage {
 	unsigned long words[sizeof(struct pipe_inode_info) / sizeof(unsigned long)];
 };
 
-void bsdpipe_linux_pipe_init(struct pipe_inode_info *pipe, struct pipe_buffer *slots, unsigned int count,
+void bsdpipe_linux_pipe_init(struct pipe_inode_info *pipe, struct pipe_buffer *slots,
 			     const struct bsdpipe_linux_pipe_state *state);
-void bsdpipe_linux_pipe_free_spare_pages(struct pipe_inode_info *pipe);
-bool bsdpipe_splice_pipe_is_busy(void);
 struct bsdpipe_linux_pipe_state bsdpipe_linux_pipe_state(struct pipe_inode_info *pipe);
 bool bsdpipe_linux_pipe_has_watch_queue(struct pipe_inode_info *pipe);
 struct pipe_buffer *bsdpipe_linux_pipe_buffer(struct pipe_inode_info *pipe, unsigned int slot);
-int bsdpipe_pipe_buf_confirm(struct pipe_inode_info *pipe, struct pipe_buffer *buffer);
-bool bsdpipe_pipe_buf_get(struct pipe_inode_info *pipe, struct pipe_buffer *buffer);
-void bsdpipe_pipe_buf_release(struct pipe_inode_info *pipe, struct pipe_buffer *buffer);
+int bsdpipe_pipe_buf_confirm(struct pipe_buffer *buffer);
+bool bsdpipe_pipe_buf_get(struct pipe_buffer *buffer);
+void bsdpipe_pipe_buf_release(struct pipe_buffer *buffer);
 void bsdpipe_linux_pipe_pop(struct pipe_inode_info *pipe);
 int bsdpipe_linux_pipe_wait_readable(struct pipe_inode_info *pipe);
 int bsdpipe_linux_pipe_wait_writable(struct pipe_inode_info *pipe);

@@ -4,11 +4,12 @@
 //! disabled and the last [`Lease`] is gone.
 
 use super::{
+    early_opens,
     ftrace::Hook,
     global_mutex, glue,
     module::{self, ModuleRef},
     pipe_calls::{self, PipeCalls, Tasks},
-    time, AtomicUsize, Invariant, Static,
+    pipe_limits, time, AtomicUsize, Invariant, Static,
 };
 use core::{marker::PhantomData, ptr};
 use kernel::{
@@ -83,7 +84,7 @@ impl<T: PipeCalls> Hooks<T> {
             if hooks.is_empty() {
                 *hooks = pipe_calls::hooks::<T>()?;
             }
-            pipe_calls::learn_pipe_max_size()?;
+            pipe_limits::find_settings()?;
             hooks
                 .iter_mut()
                 .try_for_each(Hook::register)
@@ -91,10 +92,7 @@ impl<T: PipeCalls> Hooks<T> {
             pr_info!("hooked the kernel's pipe calls\n");
             // Leases can be taken from here on, so nothing more may fail.
             USERS.xchg(2, Full);
-            // Lets each open of a FIFO that has passed its hook unseen make its pipe, so that the
-            // next open sees that. Only one that sleeps in reclaim all this while is missed.
-            synchronize_rcu_tasks();
-            pipe_calls::confirm_pipe_max_size();
+            early_opens::wait();
         } else {
             USERS.fetch_add(1, Full);
         }

@@ -44,57 +44,21 @@ unsafe impl IovIter for IovIterDest<'_> {
     }
 }
 
-fn kvec(direction: u32, parts: &[bindings::kvec]) -> bindings::iov_iter {
-    let mut raw = bindings::iov_iter::default();
-    let len = parts.iter().map(|part| part.iov_len).sum();
-    // SAFETY: `raw` is valid for writes, and `len` is the length of `parts` in bytes.
-    unsafe { bindings::iov_iter_kvec(&mut raw, direction, parts.as_ptr(), parts.len(), len) };
-    raw
-}
-
-/// Lets `read` read kernel memory.
-///
-/// # Safety
-///
-/// `parts` must describe initialised memory that lasts for the call, and has no `&mut` to it.
-pub(super) unsafe fn kvec_source<T>(
-    parts: &[bindings::kvec],
-    read: impl FnOnce(&mut IovIterSource<'_>) -> T,
-) -> T {
-    let mut raw = kvec(bindings::ITER_SOURCE, parts);
-    // SAFETY: `raw` and `parts` outlive the call, and the caller vouches for the memory.
-    read(unsafe { IovIterSource::from_raw(&mut raw) })
-}
-
 /// Lets `write` write kernel memory.
 ///
 /// # Safety
 ///
-/// As for [`kvec_source`], and the memory must have no shared reference to it either.
+/// `parts` must describe memory that lasts for the call, and has no reference to it.
 pub(super) unsafe fn kvec_dest<T>(
     parts: &[bindings::kvec],
     write: impl FnOnce(&mut IovIterDest<'_>) -> T,
 ) -> T {
-    let mut raw = kvec(bindings::ITER_DEST, parts);
+    let (mut raw, direction) = (bindings::iov_iter::default(), bindings::ITER_DEST);
+    let len = parts.iter().map(|part| part.iov_len).sum();
+    // SAFETY: `raw` is valid for writes, and `len` is the length of `parts` in bytes.
+    unsafe { bindings::iov_iter_kvec(&mut raw, direction, parts.as_ptr(), parts.len(), len) };
     // SAFETY: `raw` and `parts` outlive the call, and the caller vouches for the memory.
     write(unsafe { IovIterDest::from_raw(&mut raw) })
-}
-
-/// Lets `read` read pages.
-///
-/// # Safety
-///
-/// The caller must hold a reference to each page in `parts`, for the call.
-pub(super) unsafe fn bvec_source<T>(
-    parts: &[bindings::bio_vec],
-    read: impl FnOnce(&mut IovIterSource<'_>) -> T,
-) -> T {
-    let (mut raw, direction) = (bindings::iov_iter::default(), bindings::ITER_SOURCE);
-    let len = parts.iter().map(|part| part.bv_len as usize).sum();
-    // SAFETY: `raw` is valid for writes, and `len` is the length of `parts` in bytes.
-    unsafe { bindings::iov_iter_bvec(&mut raw, direction, parts.as_ptr(), parts.len(), len) };
-    // SAFETY: `raw` and `parts` outlive the call, and the caller vouches for the pages.
-    read(unsafe { IovIterSource::from_raw(&mut raw) })
 }
 
 /// `import_iovec`: runs `f` on the user's `count` vectors at `address`.
@@ -154,6 +118,21 @@ pub(crate) fn import_dest<T>(
 pub(super) fn duplicate(iter: &mut impl IovIter) -> bindings::iov_iter {
     // SAFETY: The iterator is valid, and owns nothing that a copy would share.
     unsafe { iter.as_raw().read() }
+}
+
+/// Runs `copy`, and takes back its advance unless it gives `Ok(true)`.
+#[inline(always)]
+pub(crate) fn attempt(
+    source: &mut IovIterSource<'_>,
+    copy: impl FnOnce(&mut IovIterSource<'_>) -> Result<bool>,
+) -> Result<bool> {
+    let before = duplicate(source);
+    let result = copy(source);
+    if result != Ok(true) {
+        // SAFETY: It was a valid iterator over memory that `source` still borrows.
+        unsafe { source.as_raw().write(before) };
+    }
+    result
 }
 
 pub(super) fn is_user_backed(iter: &mut impl IovIter) -> bool {

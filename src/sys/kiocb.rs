@@ -26,12 +26,7 @@ impl Kiocb<'_> {
 
     /// Neither `RWF_NOWAIT` nor `O_NONBLOCK`.
     pub(crate) fn may_block(self) -> bool {
-        !self.is_nowait() && self.file.is_blocking()
-    }
-
-    /// `RWF_NOWAIT`, or io_uring's first attempt.
-    pub(crate) fn is_nowait(self) -> bool {
-        self.flags & glue::BSDPIPE_IOCB_NOWAIT != 0
+        self.flags & glue::BSDPIPE_IOCB_NOWAIT == 0 && self.file.is_blocking()
     }
 
     /// Not `RWF_NOSIGNAL`.

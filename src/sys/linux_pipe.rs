@@ -4,17 +4,10 @@
 
 use super::{
     file::{inode_of, type_of},
-    from_ssize, glue, task, PageList,
+    glue, task, PipeBuffer,
 };
-use core::{marker::PhantomData, mem, ptr};
-use kernel::{
-    bindings,
-    error::to_result,
-    fs::LocalFile,
-    iov::IovIterSource,
-    page::{Page, PAGE_SIZE},
-    prelude::*,
-};
+use core::marker::PhantomData;
+use kernel::{bindings, error::to_result, fs::LocalFile, prelude::*};
 
 /// # Invariants
 ///
@@ -101,15 +94,55 @@ impl LockedLinuxPipe<'_> {
         self.buffers_used() >= self.state().max_usage
     }
 
-    /// The buffers that are in use, from the front.
-    fn buffers(&mut self) -> impl ExactSizeIterator<Item = &mut glue::pipe_buffer> {
-        let (raw, state) = (self.raw(), self.state());
-        (0..state.head.wrapping_sub(state.tail)).map(move |index| {
-            let slot = state.tail.wrapping_add(index);
-            // SAFETY: The pipe is valid, a buffer in use belongs to whoever holds the lock, and
-            // each comes once.
-            unsafe { &mut *glue::bsdpipe_linux_pipe_buffer(raw, slot) }
-        })
+    /// # Safety
+    ///
+    /// More than `index` buffers must be in use. The result must be the only reference to that one.
+    unsafe fn buffer<'b>(&self, index: u32) -> &'b mut PipeBuffer {
+        let slot = self.state().tail.wrapping_add(index);
+        // SAFETY: The pipe is valid, and a buffer in use belongs to whoever holds the lock.
+        unsafe { &mut *glue::bsdpipe_linux_pipe_buffer(self.raw(), slot).cast() }
+    }
+
+    /// Offers a duplicate of each buffer to `accept`, with how much of it to take, until that fails or
+    /// has `max` bytes. They are removed if they are `moved`. Gives the total, or the error if that is 0.
+    pub(crate) fn offer(
+        &mut self,
+        max: usize,
+        moved: bool,
+        mut accept: impl FnMut(&mut PipeBuffer, usize) -> Result,
+    ) -> Result<usize> {
+        let (mut done, mut result) = (0, Ok(()));
+        for index in 0..self.buffers_used() {
+            // SAFETY: It is in use, and the reference ends with this turn of the loop.
+            let buffer = unsafe { self.buffer(index) };
+            let len = buffer.len().min(max - done);
+            if len != 0 {
+                result = buffer.duplicate().and_then(|mut it| accept(&mut it, len));
+            }
+            if result.is_err() || done == max {
+                break;
+            }
+            buffer.advance(if moved { len } else { 0 });
+            done += len;
+        }
+        self.free_empty_slots();
+        if done == 0 {
+            result?;
+        }
+        Ok(done)
+    }
+
+    fn free_empty_slots(&mut self) {
+        let before = self.buffers_used();
+        // SAFETY: It is in use, and the reference ends here.
+        while self.buffers_used() != 0 && unsafe { self.buffer(0) }.len() == 0 {
+            // SAFETY: The pipe is valid and locked, and has a buffer.
+            unsafe { glue::bsdpipe_linux_pipe_pop(self.raw()) };
+        }
+        if self.buffers_used() != before && !self.is_private() {
+            // SAFETY: The pipe is valid.
+            unsafe { glue::bsdpipe_linux_pipe_wake_writers(self.raw()) };
+        }
     }
 
     /// Whether this is the pipe that `sendfile` keeps for the current task.
@@ -137,7 +170,7 @@ impl LockedLinuxPipe<'_> {
         let raw = self.raw();
         loop {
             // An empty buffer is no data.
-            self.consume(0);
+            self.free_empty_slots();
             match (self.buffers_used(), self.state().writers) {
                 (1.., _) => return Ok(true),
                 (0, 0) => return Ok(false),
@@ -166,124 +199,16 @@ impl LockedLinuxPipe<'_> {
         Err(EPIPE)
     }
 
-    /// Shares up to `len` bytes, from `skip` past the front, and says whether they are a packet.
-    ///
-    /// They are one packet, or else end before the next.
-    pub(crate) fn share(&mut self, mut skip: usize, len: usize) -> Result<(PageList, bool)> {
-        let (raw, mut pages) = (self.raw(), PageList::default());
-        let buffers = self.buffers();
-        pages.reserve(buffers.len().min(len.div_ceil(PAGE_SIZE)))?;
-        for buffer in buffers {
-            if pages.len() == len {
-                break;
-            }
-            if let Some(rest) = skip.checked_sub(buffer.len as usize) {
-                skip = rest;
-                continue;
-            }
-            let is_packet = buffer.flags & glue::BSDPIPE_PIPE_BUF_FLAG_PACKET != 0;
-            if is_packet && pages.len() != 0 {
-                break;
-            }
-            // A page that `write` has filled is a pipe's. Any other is, if it has only this
-            // buffer's reference and ours.
-            let holders = match buffer.flags & glue::BSDPIPE_PIPE_BUF_FLAG_CAN_MERGE {
-                0 => 2,
-                _ => c_int::MAX,
-            };
-            let mut rest = *buffer;
-            rest.offset += skip as u32;
-            rest.len -= mem::take(&mut skip) as u32;
-            // SAFETY: The pipe is valid and locked, and that is part of one of its buffers.
-            match unsafe { pages.push_shared(raw, &mut rest, len - pages.len(), holders) } {
-                Err(error) if pages.len() == 0 => return Err(error),
-                Err(_) => break,
-                Ok(_) if is_packet => return Ok((pages, true)),
-                Ok(_) => {}
-            }
-        }
-        Ok((pages, false))
-    }
-
-    /// Removes `len` bytes from the front, and any empty buffers behind them.
-    pub(crate) fn consume(&mut self, mut len: usize) {
-        let mut emptied = 0;
-        for buffer in self.buffers() {
-            let part = len.min(buffer.len as usize) as u32;
-            buffer.offset += part;
-            buffer.len -= part;
-            len -= part as usize;
-            if buffer.len != 0 {
-                break;
-            }
-            emptied += 1;
-        }
-        for _ in 0..emptied {
-            // SAFETY: The pipe is valid and locked, and has that many buffers.
-            unsafe { glue::bsdpipe_linux_pipe_pop(self.raw()) };
-        }
-        if emptied != 0 && !self.is_private() {
-            // SAFETY: The pipe is valid.
-            unsafe { glue::bsdpipe_linux_pipe_wake_writers(self.raw()) };
-        }
-    }
-
-    /// Shares what fits of `len` bytes from the front of `pages`, up to a buffer that cannot be.
-    pub(crate) fn append_shared(&mut self, pages: &mut PageList, len: usize) -> usize {
+    /// Gives a slot to the first `len` bytes of `buffer`, which keeps them too, as if they were `moved`
+    /// or else shared. Fails with `EAGAIN` if it cannot take them.
+    pub(crate) fn append(&mut self, buffer: &mut PipeBuffer, len: usize, moved: bool) -> Result {
         if self.is_full() || self.state().readers == 0 {
-            return 0;
+            return Err(EAGAIN);
         }
-        // Its capacity is counted in slots, so each gets no more than a page.
-        pages.share_by_page(len, |mut buffer| {
-            // SAFETY: The pipe is valid and locked, and the buffer is ours to hand over.
-            unsafe { glue::add_to_pipe(self.raw(), &mut buffer) };
-            !self.is_full()
-        })
-    }
-
-    /// Copies what fits of `source`, which cannot fault, into new pages. The pipe has a reader.
-    pub(crate) fn append(
-        &mut self,
-        source: &mut IovIterSource<'_>,
-        packets: bool,
-    ) -> Result<usize> {
-        let mut total = 0;
-        while !source.is_empty() && !self.is_full() {
-            match self.append_page(source, packets) {
-                Ok(len) => total += len,
-                Err(error) if total == 0 => return Err(error),
-                Err(_) => break,
-            }
-        }
-        Ok(total)
-    }
-
-    fn append_page(&mut self, source: &mut IovIterSource<'_>, is_packet: bool) -> Result<usize> {
-        // The pipe takes over the page's one reference, even if it refuses the page.
-        let page = mem::ManuallyDrop::new(Page::alloc_page(GFP_KERNEL_ACCOUNT)?).as_ptr();
-        // SAFETY: The page is ours, and `source` is a valid source.
-        let len = unsafe {
-            bindings::_copy_from_iter(glue::bsdpipe_page_address(page), PAGE_SIZE, source.as_raw())
-        };
-        // The operations are the kernel's, since the buffer may outlive the module.
-        let ops = ptr::addr_of!(glue::nosteal_pipe_buf_ops);
-        let mut buffer = glue::pipe_buffer {
-            page,
-            offset: 0,
-            len: len as u32,
-            ops,
-            flags: if is_packet {
-                glue::BSDPIPE_PIPE_BUF_FLAG_PACKET
-            } else {
-                0
-            },
-            private: 0,
-        };
-        // SAFETY: The pipe is valid and locked, and the buffer describes bytes that were just written.
-        match from_ssize(unsafe { glue::add_to_pipe(self.raw(), &mut buffer) })? {
-            0 => Err(EFAULT),
-            len => Ok(len),
-        }
+        let mut raw = buffer.for_linux(len, moved)?;
+        // SAFETY: The pipe is valid and locked, and the buffer is ours to hand over.
+        unsafe { glue::add_to_pipe(self.raw(), &mut raw) };
+        Ok(())
     }
 
     pub(crate) fn wake_readers(&self) {

@@ -2,6 +2,7 @@
 
 //! A mutex that a fatal signal can interrupt the wait for, which the `kernel` crate's cannot.
 
+use super::glue;
 use core::{
     cell::UnsafeCell,
     ops::{Deref, DerefMut},
@@ -12,12 +13,6 @@ use kernel::{
     sync::LockClassKey,
     types::{NotThreadSafe, Opaque},
 };
-
-// Under lockdep it is a macro. Otherwise the small-call path is spared the detour.
-#[cfg(CONFIG_DEBUG_LOCK_ALLOC)]
-use super::glue::bsdpipe_mutex_lock_killable as mutex_lock_killable;
-#[cfg(not(CONFIG_DEBUG_LOCK_ALLOC))]
-use bindings::mutex_lock_killable;
 
 /// Initialises a [`Mutex`] in a lock class of its own.
 macro_rules! new_mutex {
@@ -67,13 +62,20 @@ impl<T> Mutex<T> {
     /// Fails with `EINTR` if the task is being killed.
     #[inline(always)]
     pub(crate) fn lock_killable(&self) -> Result<Guard<'_, T>> {
+        self.lock_killable_nested(false)
+    }
+
+    /// The same, for a task that may already hold one other mutex of its class, if it is `nested`.
+    #[inline(always)]
+    pub(crate) fn lock_killable_nested(&self, nested: bool) -> Result<Guard<'_, T>> {
         // SAFETY: `raw` is valid by the invariant.
-        match unsafe { mutex_lock_killable(self.raw.get()) } {
+        match unsafe { glue::bsdpipe_mutex_lock_killable(self.raw.get(), nested.into()) } {
             0 => Ok(Guard(self, NotThreadSafe)),
             _ => Err(EINTR),
         }
     }
 
+    #[inline(always)]
     pub(crate) fn try_lock(&self) -> Option<Guard<'_, T>> {
         // SAFETY: `raw` is valid by the invariant.
         (unsafe { bindings::mutex_trylock(self.raw.get()) } != 0)

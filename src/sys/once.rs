@@ -28,17 +28,20 @@ impl<T: Send + Sync> OnceBox<T> {
     }
 
     #[inline(always)]
-    pub(crate) fn get(&self) -> Option<&T> {
+    fn get(&self) -> Option<&T> {
         // SAFETY: By the invariant it is null or valid, and the load is ordered after its making.
         unsafe { ptr::with_exposed_provenance::<T>(self.address.load_acquire()).as_ref() }
     }
 
-    /// Makes the value, charged to the current cgroup. If another task was first, gives that one's.
-    pub(crate) fn init(&self, value: impl PinInit<T, Error>) -> Result<&T> {
+    /// Makes the value, charged to the current cgroup, unless there is one or another task is first.
+    pub(crate) fn get_or_init(&self, value: impl PinInit<T, Error>) -> Result<&T> {
+        if let Some(value) = self.get() {
+            return Ok(value);
+        }
         let value = KBox::pin_init(value, GFP_KERNEL_ACCOUNT)?;
         // SAFETY: It stays in its allocation until it is dropped there.
         let raw = KBox::into_raw(unsafe { Pin::into_inner_unchecked(value) });
-        if !self.address.replace_zero(raw.expose_provenance()) {
+        if !self.address.cmpxchg(0, raw.expose_provenance()) {
             // SAFETY: It came from `into_raw`, and nobody else has seen it.
             drop(unsafe { KBox::from_raw(raw) });
         }

@@ -4,23 +4,16 @@
 
 use super::{
     file::{has_mode, inode_of, type_of},
-    from_ssize, glue, FileExt, PageList,
+    from_ssize, glue, private_pipe, Consumer, FileExt, Producer,
 };
-use core::ptr;
 use kernel::{
     bindings,
     error::to_result,
     fs::{file::flags, LocalFile},
-    iov::IovIterSource,
     page::PAGE_SIZE,
     prelude::*,
     types::ScopeGuard,
 };
-
-/// The slots that a socket or a device gets beyond those for its bytes, if the pipe has them.
-///
-/// Their data comes in pieces that do not fill pages, and FUSE drops a message that lacks a slot.
-const EXTRA_SLOTS: usize = 16;
 
 type SpliceRead = unsafe extern "C" fn(
     *mut bindings::file,
@@ -64,13 +57,18 @@ impl<'a> OtherFile<'a> {
     fn at_position(&mut self, transfer: impl FnOnce(&mut i64) -> isize) -> Result<usize> {
         let mut position = self.position();
         let moved = from_ssize(transfer(&mut position))?;
+        if moved != 0 {
+            self.set_position(position);
+        }
+        Ok(moved)
+    }
+
+    fn set_position(&mut self, position: i64) {
         match &mut self.offset {
-            _ if moved == 0 => {}
             Some(offset) => **offset = position,
             // SAFETY: The file is valid, and `splice` itself writes this word without its lock.
             None => unsafe { (&raw mut (*self.file.as_ptr()).f_pos).write_volatile(position) },
         }
-        Ok(moved)
     }
 }
 
@@ -82,9 +80,6 @@ impl<'a> OtherFile<'a> {
 pub(crate) struct SourceFile<'a>(OtherFile<'a>);
 
 impl<'a> SourceFile<'a> {
-    /// A mere hint, by which a hook tells [`Self::send_to`] from `sendfile`, which gives no flags.
-    pub(super) const SEND_FLAGS: u32 = glue::BSDPIPE_SPLICE_F_MOVE;
-
     /// Checks that `len` bytes may be spliced from `file`.
     pub(crate) fn new(
         file: &'a LocalFile,
@@ -113,7 +108,7 @@ impl<'a> SourceFile<'a> {
     }
 
     /// Whether its data lies at offsets, in the page cache as a rule.
-    fn is_storage(&self) -> bool {
+    pub(crate) fn is_storage(&self) -> bool {
         matches!(type_of(self.0.file), bindings::S_IFREG | bindings::S_IFBLK)
     }
 
@@ -128,53 +123,30 @@ impl<'a> SourceFile<'a> {
         })
     }
 
-    /// Takes up to `len` bytes by its `splice_read`, as a pipe with this much `room` would.
-    pub(crate) fn read(&mut self, len: usize, room: usize, flags: u32) -> Result<PageList> {
-        let (file, len) = (self.0.file.as_ptr(), len.min(room));
-        let wanted = match self.is_storage() {
-            true => (self.0.position() as usize % PAGE_SIZE + len).div_ceil(PAGE_SIZE),
-            false => len.div_ceil(PAGE_SIZE) + EXTRA_SLOTS,
-        };
-        let slots = wanted.min(room.div_ceil(PAGE_SIZE));
-        let len = len
-            .min(slots * PAGE_SIZE)
-            .min(glue::BSDPIPE_MAX_RW_COUNT as usize);
-        if len == 0 {
-            return Ok(PageList::default());
-        }
-        let splice_read = self.splice_read()?;
+    /// Has its `splice_read` stage up to `len` bytes, and like `do_splice_read` no more than a page
+    /// for each free slot.
+    pub(crate) fn read<W>(
+        &mut self,
+        to: &mut Producer<'_, W>,
+        len: usize,
+        flags: u32,
+    ) -> Result<usize> {
+        let (file, splice_read) = (self.0.file.as_ptr(), self.splice_read()?);
+        let most = (to.room() * PAGE_SIZE).min(glue::BSDPIPE_MAX_RW_COUNT as usize);
         let read = |pipe| {
             // SAFETY: The file is open for reading, and the position is valid. So is the pipe, which
-            // has slots for `len` bytes.
-            let read = |at: &mut i64| unsafe { splice_read(file, at, pipe, len, flags) };
-            self.0.at_position(read).map(drop)
+            // has slots for that many bytes.
+            let read = |at: &mut i64| unsafe { splice_read(file, at, pipe, len.min(most), flags) };
+            self.0.at_position(read)
         };
         // SAFETY: All that `read` does to the pipe is a `splice_read`.
-        unsafe { PageList::fill(slots, read) }
+        unsafe { private_pipe::fill(to, read) }
     }
 
-    /// Whether [`Self::send_to`] can work.
-    pub(crate) fn can_send_to(&self, to: &LocalFile) -> bool {
-        self.is_storage()
-            && has_mode(self.0.file, glue::BSDPIPE_FMODE_LSEEK)
-            && to.flags() & flags::O_APPEND == 0
-    }
-
-    /// Does what `sendfile` does.
-    pub(crate) fn send_to(&mut self, to: &LocalFile, len: usize) -> Result<usize> {
-        // Within a `sendfile`, this would release the buffers that the outer call is using.
-        // SAFETY: It has no preconditions.
-        if unsafe { glue::bsdpipe_splice_pipe_is_busy() } {
-            return Err(EBUSY);
-        }
-        if !to.is_writable() || !self.can_send_to(to) {
-            return Err(EINVAL);
-        }
-        let (from, len) = (self.0.file.as_ptr(), len.min(i32::MAX as usize));
-        // SAFETY: Both files are open in the right direction, and both positions are valid.
-        self.0.at_position(|at| unsafe {
-            glue::do_splice_direct(from, at, to.as_ptr(), &mut 0, len, Self::SEND_FLAGS)
-        })
+    /// Steps back over `len` bytes that were read, and have been dropped.
+    pub(crate) fn rewind(&mut self, len: usize) {
+        self.0
+            .set_position(self.0.position().wrapping_sub(len as i64));
     }
 }
 
@@ -203,75 +175,55 @@ impl<'a> DestFile<'a> {
         Ok(Self(other))
     }
 
-    /// Whether a plain write does all that its `splice_write` would, so that it needs no pages.
-    pub(crate) fn takes_bytes(&self) -> bool {
-        let operations = self.0.operations();
-        let is_generic = operations.splice_write.map(|f| f as usize)
-            == Some(bindings::iter_file_splice_write as usize);
-        let is_memory = matches!(self.device(), Some((glue::BSDPIPE_MEM_MAJOR, _)));
-        (is_generic || is_memory) && operations.write_iter.is_some() && !self.is_direct()
-    }
-
     /// Whether it is `/dev/fuse`.
     pub(crate) fn is_fuse(&self) -> bool {
-        self.device() == Some((glue::BSDPIPE_MISC_MAJOR, glue::BSDPIPE_FUSE_MINOR))
-    }
-
-    /// The major and the minor number, if it is a character device.
-    fn device(&self) -> Option<(u32, u32)> {
+        let fuse = glue::BSDPIPE_MISC_MAJOR << glue::BSDPIPE_MINORBITS | glue::BSDPIPE_FUSE_MINOR;
         // SAFETY: The inode is valid, and its device number never changes.
-        let number = unsafe { (*inode_of(self.0.file)).i_rdev };
-        let bits = glue::BSDPIPE_MINORBITS;
-        (type_of(self.0.file) == bindings::S_IFCHR)
-            .then_some((number >> bits, number % (1 << bits)))
+        type_of(self.0.file) == bindings::S_IFCHR
+            && unsafe { (*inode_of(self.0.file)).i_rdev } == fuse
     }
 
-    /// Whether it has `O_DIRECT`, and so may refuse a buffer that is not aligned.
-    pub(crate) fn is_direct(&self) -> bool {
-        self.0.file.flags() & flags::O_DIRECT != 0
-    }
-
-    /// Runs `write` at the position, under `file_start_write`.
-    fn writing(&mut self, write: impl FnOnce(&mut i64) -> isize) -> Result<usize> {
-        let file = self.0.file.as_ptr();
+    /// Whether it is a socket that keeps each write apart.
+    pub(crate) fn takes_messages(&self) -> bool {
         // SAFETY: The file is valid.
-        unsafe { glue::bsdpipe_file_start_write(file) };
-        // SAFETY: It was started above.
-        let _end = ScopeGuard::new(|| unsafe { glue::bsdpipe_file_end_write(file) });
-        self.0.at_position(write)
+        unsafe { glue::bsdpipe_is_message_socket(self.0.file.as_ptr()) }
     }
 
-    /// Offers `len` bytes to its `splice_write`, which removes from `pages` what it uses up.
+    /// Waits while its file system is frozen, or the one that overlayfs would write to.
+    pub(crate) fn wait_until_thawed(&self) {
+        if type_of(self.0.file) == bindings::S_IFREG {
+            // SAFETY: The file is valid.
+            let real = unsafe { glue::bsdpipe_real_inode(self.0.file.as_ptr()) };
+            for inode in [inode_of(self.0.file), real] {
+                // SAFETY: The file keeps both inodes.
+                unsafe { glue::bsdpipe_wait_until_thawed(inode) };
+            }
+        }
+    }
+
+    /// Has its `splice_write` take up to `len` bytes. It may do that and still fail.
     ///
-    /// It may do that and still fail.
-    pub(crate) fn splice(&mut self, pages: &mut PageList, len: usize, flags: u32) -> Result<usize> {
+    /// Gives `None` if its file system is frozen, since the caller holds a pipe's lock.
+    pub(crate) fn write<R>(
+        &mut self,
+        from: &mut Consumer<'_, R>,
+        len: usize,
+        flags: u32,
+    ) -> Result<Option<usize>> {
         let file = self.0.file.as_ptr();
         let splice_write = self.0.operations().splice_write.ok_or(EINVAL)?;
-        // `splice_to_socket` makes a message of every 16 buffers, however large they are.
         // SAFETY: The file is valid.
-        if unsafe { glue::bsdpipe_is_message_socket(file) } {
-            pages.split_by_page()?;
+        if !unsafe { glue::bsdpipe_file_start_write_trylock(file) } {
+            return Ok(None);
         }
-        self.writing(|at| {
+        // SAFETY: It was started above.
+        let _end = ScopeGuard::new(|| unsafe { glue::bsdpipe_file_end_write(file) });
+        let write = |pipe| {
             // SAFETY: It is the file's own operation, and the pipe and the position are valid.
-            let write = |pipe| unsafe { splice_write(pipe, file, at, len, flags) };
-            // SAFETY: All that `write` does to the pipe is a `splice_write`.
-            unsafe { pages.drain(write) }
-        })
-    }
-
-    pub(crate) fn write(&mut self, source: &mut IovIterSource<'_>) -> Result<usize> {
-        let (file, write_iter) = (self.0.file.as_ptr(), self.0.operations().write_iter);
-        let write_iter = write_iter.ok_or(EINVAL)?;
-        self.writing(|at| {
-            let mut request = bindings::kiocb::default();
-            // SAFETY: The request is valid for writes, and the file is valid.
-            unsafe { glue::bsdpipe_init_sync_kiocb(&mut request, file) };
-            request.ki_pos = *at;
-            // SAFETY: It is the file's own operation, with a synchronous request and a valid source.
-            let moved = unsafe { write_iter(ptr::from_mut(&mut request), source.as_raw()) };
-            *at = request.ki_pos;
-            moved
-        })
+            let write = |at: &mut i64| unsafe { splice_write(pipe, file, at, len, flags) };
+            self.0.at_position(write)
+        };
+        // SAFETY: All that `write` does to the pipe is a `splice_write`.
+        unsafe { private_pipe::drain(from, len, write) }.map(Some)
     }
 }

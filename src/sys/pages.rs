@@ -8,7 +8,7 @@
 //!
 //! Only pages that are present are taken. A page fault could last for ever, with others held.
 
-use super::{from_ssize, glue, iov};
+use super::{glue, iov};
 use core::ptr;
 use kernel::{
     bindings,
@@ -22,8 +22,6 @@ const BATCH: usize = 64;
 
 /// The most extents in a set: a 2 MiB buffer in scattered pages, or as many vectors as a call has.
 const MAX_EXTENTS: usize = 2048;
-
-type PageList = [*mut bindings::page];
 
 /// Physically contiguous bytes.
 struct Extent {
@@ -53,10 +51,10 @@ unsafe impl Sync for SourcePages {}
 impl SourcePages {
     /// Holds the pages under as many of the next `len` bytes as it can, and does not advance.
     pub(crate) fn get(iter: &mut IovIterSource<'_>, len: usize) -> Result<Self> {
-        let (len, is_users) = (
-            len.min(iter.len()).min(u32::MAX as usize),
-            iov::is_user_backed(iter),
-        );
+        if !iov::is_user_backed(iter) {
+            return Err(EINVAL);
+        }
+        let len = len.min(iter.len()).min(u32::MAX as usize);
         let mut set = Self {
             extents: KVVec::new(),
             len: 0,
@@ -69,13 +67,8 @@ impl SourcePages {
             // bound on held pages bounds this memory too.
             set.extents
                 .reserve(batch.len(), GFP_KERNEL | __GFP_NOWARN)?;
-            // SAFETY: `cursor` is a valid iterator of that kind, with `left` bytes or more.
-            let (mut skip, got) = unsafe {
-                match is_users {
-                    true => take_user_pages(&mut cursor, left, batch),
-                    false => take_kernel_pages(&mut cursor, left, batch),
-                }
-            };
+            // SAFETY: `cursor` is a valid iterator over a user's memory, with `left` bytes or more.
+            let (mut skip, got) = unsafe { take_user_pages(&mut cursor, left, batch) };
             if got == 0 {
                 break;
             }
@@ -83,7 +76,8 @@ impl SourcePages {
             let taken = &batch[..batch.len().min((skip + got).div_ceil(PAGE_SIZE))];
             for run in taken.chunk_by(|page, next| page.wrapping_add(1) == *next) {
                 let len = (run.len() * PAGE_SIZE - skip).min(end - set.len);
-                // SAFETY: The pages have just been taken. Their structures are adjacent, so they are.
+                // SAFETY: The pages have just been taken. Adjacent `struct page`s describe physically
+                // adjacent memory, so one copy can span them.
                 unsafe { set.push(run[0], skip, len) };
                 skip = 0;
             }
@@ -168,7 +162,7 @@ impl SourcePages {
 unsafe fn take_user_pages(
     cursor: &mut bindings::iov_iter,
     len: usize,
-    pages: &mut PageList,
+    pages: &mut [*mut bindings::page],
 ) -> (usize, usize) {
     // SAFETY: The iterator is valid. Even this advance passes over vectors that are empty.
     unsafe { bindings::iov_iter_advance(cursor, 0) };
@@ -194,7 +188,7 @@ unsafe fn take_user_pages(
 /// Holds the current task's pages from `start`, up to the first that would fault. Gives their count.
 ///
 /// This waits for nothing: whoever has the `mmap_lock` may be stuck in a page fault too.
-fn get_present_pages(start: usize, pages: &mut PageList) -> usize {
+fn get_present_pages(start: usize, pages: &mut [*mut bindings::page]) -> usize {
     let task = current!();
     let Some(mm) = task.mm() else {
         return 0;
@@ -230,7 +224,7 @@ fn get_present_pages(start: usize, pages: &mut PageList) -> usize {
 /// # Safety
 ///
 /// The caller must own a reference to each page, and hands over those past the count.
-unsafe fn keep_cacheable(pages: &PageList) -> usize {
+unsafe fn keep_cacheable(pages: &[*mut bindings::page]) -> usize {
     // Anonymous memory and files have a `mapping`, and the zero pages do not count as mapped.
     // SAFETY: The page has a reference.
     let is_cacheable = |&&page: &&*mut bindings::page| unsafe {
@@ -242,34 +236,6 @@ unsafe fn keep_cacheable(pages: &PageList) -> usize {
         unsafe { glue::bsdpipe_put_page_refs(page, 1) };
     }
     count
-}
-
-/// As [`take_user_pages`], with references to the kernel's pages.
-///
-/// # Safety
-///
-/// `cursor` must be a valid iterator, and not over a user's memory.
-unsafe fn take_kernel_pages(
-    cursor: &mut bindings::iov_iter,
-    len: usize,
-    pages: &mut PageList,
-) -> (usize, usize) {
-    let (mut list, count, mut skip) = (pages.as_mut_ptr(), pages.len() as c_uint, 0);
-    // SAFETY: The iterator is valid, and `list` has room for `count` pages. They are only listed.
-    let got =
-        unsafe { bindings::iov_iter_extract_pages(cursor, &mut list, len, count, 0, &mut skip) };
-    let Ok(got @ 1..) = from_ssize(got) else {
-        return (0, 0);
-    };
-    let listed = pages.iter().take((skip + got).div_ceil(PAGE_SIZE));
-    // SAFETY: The pages are part of the iterator's memory, so they are allocated.
-    let can_be_referenced = |&page| unsafe { glue::bsdpipe_sendpage_ok(page) };
-    if !listed.clone().all(can_be_referenced) {
-        return (0, 0);
-    }
-    // SAFETY: `sendpage_ok` says that a reference keeps each of them.
-    listed.for_each(|&page| unsafe { glue::bsdpipe_get_page(page) });
-    (skip, got)
 }
 
 impl Drop for SourcePages {

@@ -9,20 +9,19 @@
 //! handed a [`Lease`] by its callback, since an unload could otherwise come between the two.
 
 use super::{
+    early_opens,
     file_operations::OpenFile,
     ftrace::{Arguments, Callback, Hook, Original},
-    global_mutex, glue,
+    glue,
     hooks::Lease,
     private_data, task, to_errno, to_ssize, AtomicUsize, FileOperations, SourceFile, THIS_MODULE,
 };
 use core::{ffi::CStr, mem, ptr};
 use kernel::{
     bindings,
-    error::from_err_ptr,
     fs::{file::flags, File, LocalFile},
     prelude::*,
     sync::aref::ARef,
-    types::ScopeGuard,
 };
 
 /// Whether the hooks have been tested with this kernel series and this architecture.
@@ -110,8 +109,11 @@ impl Fifo {
         self.0.addr()
     }
 
-    /// Whether it has a pipe of Linux's just now.
-    pub(crate) fn has_linux_pipe(&self) -> bool {
+    /// Whether it has a pipe of Linux's just now, or an open that no hook has seen may yet give it one.
+    pub(crate) fn may_have_linux_pipe(&self) -> bool {
+        if !early_opens::have_ended() {
+            return true;
+        }
         // SAFETY: It is valid, in a FIFO's inode this union holds a pipe or null, and this is a `READ_ONCE`.
         !unsafe { (&raw const (*self.0).__bindgen_anon_5.i_pipe).read_volatile() }.is_null()
     }
@@ -126,7 +128,6 @@ pub(super) fn hooks<T: PipeCalls>() -> Result<KVec<Hook>> {
         (c"do_splice", on_do_splice::<T>),
         (c"do_tee", on_do_tee::<T>),
         (c"do_splice_direct", on_do_splice_direct::<T>),
-        (c"proc_dopipe_max_size", on_proc_dopipe_max_size),
         // All of `vmsplice` is inlined into its entries.
         #[cfg(CONFIG_X86_64)]
         (c"__x64_sys_vmsplice", on_vmsplice::<T, { usize::MAX }>),
@@ -339,10 +340,7 @@ unsafe extern "C" fn on_do_splice_direct<T: PipeCalls>(
     body: usize,
 ) -> usize {
     // SAFETY: They are valid for the call.
-    let [_, _, to, _, _, flags] = unsafe { *arguments };
-    if flags as u32 == SourceFile::SEND_FLAGS {
-        return body;
-    }
+    let [_, _, to, ..] = unsafe { *arguments };
     // SAFETY: It is an open file.
     unsafe { redirect_for::<T>(&[to], body, do_splice_direct::<T> as usize) }
 }
@@ -404,86 +402,4 @@ unsafe extern "C" fn vmsplice<T: PipeCalls, const MASK: usize>(
         // SAFETY: This is a system call's entry.
         None => unsafe { glue::bsdpipe_restart_syscall() as c_long },
     }
-}
-
-static PROC_DOPIPE_MAX_SIZE: Original = Original::new();
-static PIPE_MAX_SIZE: AtomicUsize = AtomicUsize::new(0);
-
-/// `fs.pipe-max-size`, as it was when the hooks were last installed or has been set since.
-pub(crate) fn pipe_max_size() -> usize {
-    PIPE_MAX_SIZE.load()
-}
-
-extern "C" fn on_proc_dopipe_max_size(_arguments: *const Arguments, body: usize) -> usize {
-    PROC_DOPIPE_MAX_SIZE.set(body);
-    redirect_with_lease(body, proc_dopipe_max_size as usize)
-}
-
-/// # Safety
-///
-/// See [`create_pipe_files`].
-unsafe extern "C" fn proc_dopipe_max_size(
-    table: *const bindings::ctl_table,
-    write: usize,
-    buffer: usize,
-    len: usize,
-    position: usize,
-) -> c_int {
-    global_mutex! {
-        /// Keeps an older value from being stored after a newer one.
-        static ORDER: () = ();
-    }
-    // SAFETY: The callback has left one.
-    let _lease = unsafe { Lease::take_back() };
-    let _order = ORDER.lock();
-    // SAFETY: They are the caller's own arguments, and the lease keeps the hooks.
-    let result = unsafe {
-        PROC_DOPIPE_MAX_SIZE.call([table.expose_provenance(), write, buffer, len, position])
-    };
-    // SAFETY: The table is valid, its setting is an `unsigned int`, and this is a `READ_ONCE`.
-    PIPE_MAX_SIZE.store(unsafe { (*table).data.cast::<c_uint>().read_volatile() } as usize);
-    result
-}
-
-/// Reads the setting, through a private mount of `proc`.
-fn read_pipe_max_size() -> Result<usize> {
-    // A security policy may let `modprobe` load modules, and yet not read this.
-    // SAFETY: It has no preconditions.
-    let own = unsafe { glue::bsdpipe_override_with_kernel_creds() };
-    // SAFETY: They are the ones that were overridden.
-    let _revert = ScopeGuard::new(|| unsafe { glue::bsdpipe_revert_creds(own) });
-    // SAFETY: The name is static. `proc` is built in, so the reference needs no putting.
-    let proc = unsafe { bindings::get_fs_type(c"proc".as_char_ptr()) };
-    if proc.is_null() {
-        return Err(ENODEV);
-    }
-    // SAFETY: The type is valid.
-    let mount = from_err_ptr(unsafe { bindings::kern_mount(proc) })?;
-    // SAFETY: The mount is ours.
-    let _unmount = ScopeGuard::new(|| unsafe { bindings::kern_unmount(mount) });
-    let (name, mut text) = (c"sys/fs/pipe-max-size".as_char_ptr(), [b' '; 16]);
-    // SAFETY: The mount is valid, and the name is static.
-    let file = from_err_ptr(unsafe { glue::bsdpipe_open_for_reading(mount, name) })?;
-    // SAFETY: The file is open for reading, and the buffer has that length.
-    let count =
-        unsafe { bindings::kernel_read(file, text.as_mut_ptr().cast(), text.len(), &mut 0) };
-    // SAFETY: This reference is ours.
-    unsafe { bindings::fput(file) };
-    super::from_ssize(count)?;
-    let digits = core::str::from_utf8(text.trim_ascii()).map_err(|_| EINVAL)?;
-    digits.parse().map_err(|_| EINVAL)
-}
-
-/// For use before the hooks are installed.
-pub(super) fn learn_pipe_max_size() -> Result {
-    let size = read_pipe_max_size()
-        .inspect_err(|error| pr_err!("cannot read fs.pipe-max-size ({error:?})\n"))?;
-    PIPE_MAX_SIZE.store(size);
-    Ok(())
-}
-
-/// Shows the hook the setting, which may have changed while the hooks were being installed.
-pub(super) fn confirm_pipe_max_size() {
-    // Failing that, the value that was learned stands until the next change.
-    let _ = read_pipe_max_size();
 }

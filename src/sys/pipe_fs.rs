@@ -95,6 +95,8 @@ pub(crate) struct PipeInode<'a, T> {
 
 impl<T: FileOperations> PipeInode<'_, T> {
     /// Makes an open file that is `value`. Only the access mode, `O_NONBLOCK` and `O_DIRECT` count.
+    ///
+    /// Like the two that `pipe` makes, and unlike one that is opened later, it takes `RWF_NOWAIT`.
     pub(crate) fn open(&self, value: T, flags: u32) -> Result<ARef<File>> {
         let flags = (flags & (flags::O_ACCMODE | flags::O_NONBLOCK | flags::O_DIRECT)) as c_int;
         let open = OpenFile::new(value)?;
@@ -111,6 +113,7 @@ impl<T: FileOperations> PipeInode<'_, T> {
             bindings::__module_get(THIS_MODULE);
             glue::bsdpipe_allow_inotify(file);
             OpenFile::install(open, file);
+            (*file).f_mode |= glue::BSDPIPE_FMODE_NOWAIT;
         }
         // SAFETY: The file is not null, its one reference is ours, and no descriptor names it yet.
         Ok(unsafe { ARef::from_raw(NonNull::new_unchecked(file.cast())) })

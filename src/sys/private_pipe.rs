@@ -1,50 +1,110 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A `struct pipe_inode_info` on the stack, for the calls that want one beside their buffers.
+//! A `struct pipe_inode_info` on the stack, through which a driver fills or empties a queue's own slots.
 //!
 //! It has no files, so `pipe_lock` does nothing; no writers, so nothing waits for it; and one
 //! reader, so nothing raises `SIGPIPE`. The pipe behind `sendfile` is made in the same way.
 
-use super::glue;
+use super::{glue, Consumer, PipeBuffer, Producer, SlotArray};
 use core::{mem::MaybeUninit, ops::Range};
-use kernel::bindings;
+use kernel::{bindings, prelude::*};
 
-/// Runs `f` on a pipe whose buffers are `used` of `slots`, and gives those that are used afterwards.
-///
-/// Buffers may be added up to slot `max_usage`.
+type RawPipe = *mut bindings::pipe_inode_info;
+
+/// Runs `f` on a pipe whose buffers are `used` of `array`, and gives those that are used afterwards.
 ///
 /// # Safety
 ///
-/// The number of slots must be zero or a power of two, and at least `max_usage`, which must be at
-/// least `used.end`. `f` may add buffers only if `used` starts at 0, and then must not remove any.
-pub(super) unsafe fn with_buffers<T>(
-    slots: &mut [glue::pipe_buffer],
+/// `f` must touch only slots that are the caller's.
+unsafe fn with_pipe<T>(
+    array: &SlotArray,
     used: Range<usize>,
-    max_usage: usize,
-    f: impl FnOnce(*mut bindings::pipe_inode_info) -> T,
+    f: impl FnOnce(RawPipe) -> T,
 ) -> (T, Range<usize>) {
     let mut storage = MaybeUninit::<glue::bsdpipe_linux_pipe_storage>::uninit();
     let raw = storage.as_mut_ptr().cast();
     let state = glue::bsdpipe_linux_pipe_state {
         head: used.end as u32,
         tail: used.start as u32,
-        max_usage: max_usage as u32,
+        max_usage: array.len() as u32,
         readers: 1,
         writers: 0,
         files: 0,
     };
-    // SAFETY: The storage has a pipe's size and alignment, and neither it nor `slots` moves.
-    unsafe { glue::bsdpipe_linux_pipe_init(raw, slots.as_mut_ptr(), slots.len() as u32, &state) };
+    // SAFETY: The storage has a pipe's size and alignment, and neither it nor the array moves.
+    unsafe { glue::bsdpipe_linux_pipe_init(raw, array.slot(0).cast(), &state) };
     let result = f(raw);
     // SAFETY: The pipe is valid, and is ours alone.
     let state = unsafe { glue::bsdpipe_linux_pipe_state(raw) };
-    // SAFETY: This is its last use. A buffer that was released may have left its page there.
-    unsafe { glue::bsdpipe_linux_pipe_free_spare_pages(raw) };
     (result, state.tail as usize..state.head as usize)
 }
 
-/// Runs `f` on a pipe with no slots, which is valid for the call. A buffer's operations need one.
-pub(super) fn with_empty<T>(f: impl FnOnce(*mut bindings::pipe_inode_info) -> T) -> T {
-    // SAFETY: There are no slots, and none may be used.
-    unsafe { with_buffers(&mut [], 0..0, 0, f) }.0
+/// Stages what `read` adds to a pipe that has the producer's room.
+///
+/// # Safety
+///
+/// `read` must treat the pipe as a `splice_read` operation does: it only adds buffers, while they fit.
+pub(super) unsafe fn fill<W>(
+    producer: &mut Producer<'_, W>,
+    read: impl FnOnce(RawPipe) -> Result<usize>,
+) -> Result<usize> {
+    let mut result = Err(EAGAIN);
+    let fill = |array: &SlotArray, first: usize, room: usize| {
+        if room == 0 {
+            return 0;
+        }
+        // Adding a whole array keeps the tail's index from going below zero.
+        let head = first + array.len();
+        let used;
+        // SAFETY: By the caller's promise, it touches only the free slots.
+        (result, used) = unsafe { with_pipe(array, first + room..head, read) };
+        // SAFETY: It has added these.
+        (head..used.end).for_each(|index| unsafe { PipeBuffer::adopt(array.slot(index)) });
+        used.end - head
+    };
+    // SAFETY: `fill` gives the number of free slots that were filled.
+    unsafe { producer.stage_in_place(fill) };
+    result
+}
+
+/// Lets `write` take bytes from a pipe that holds the consumer's buffers, as far as they cover `len`.
+///
+/// It may take some and still fail.
+///
+/// # Safety
+///
+/// `write` must treat the pipe as a `splice_write` operation does: it only shortens buffers, and
+/// releases or takes over those that it moves the tail past.
+pub(super) unsafe fn drain<R>(
+    consumer: &mut Consumer<'_, R>,
+    len: usize,
+    write: impl FnOnce(RawPipe) -> Result<usize>,
+) -> Result<usize> {
+    // An empty buffer may have no operations.
+    let count = consumer
+        .covering(len)
+        .take_while(|it| it.len() != 0)
+        .count();
+    if count == 0 {
+        return Ok(0);
+    }
+    let drain = |array: &SlotArray, first: usize| {
+        let (end, last) = (first + count, array.slot(first + count - 1));
+        // A write may be joining the last buffer just now, so an empty one has to take its place.
+        // SAFETY: The slot is initialised and the consumer's, and the reference ends here.
+        let rest = unsafe { (*last).empty_successor() }?;
+        // SAFETY: By the caller's promise, it touches only the consumer's slots.
+        let (result, left) = unsafe { with_pipe(array, first..end, write) };
+        for index in first..left.start {
+            // SAFETY: The slot is the consumer's, and its buffer is gone.
+            unsafe { array.slot(index).write(PipeBuffer::default()) };
+        }
+        if left.start == end {
+            // SAFETY: As above.
+            unsafe { last.write(rest) };
+        }
+        result
+    };
+    // SAFETY: There are `count` buffers, and `drain` initialises again each slot whose buffer is gone.
+    unsafe { consumer.drain_in_place(drain) }
 }

@@ -2,20 +2,21 @@
 
 //! A value that gives memory back: after a while, by delayed work, and at once, by the shrinker.
 //!
-//! Neither keeps the value alive, as the `kernel` crate's `DelayedWork` would.
+//! Neither keeps the value alive, as the `kernel` crate's `DelayedWork` would. Both are allocated only
+//! when they are first needed.
 
-use super::{glue, memory::MemCgroup, new_mutex, shrinker::Item, time, Mutex};
-use core::{ops::Deref, ptr};
+use super::{glue, memory::MemCgroup, new_mutex, shrinker::Item, time, Mutex, OnceBox};
+use core::{marker::PhantomPinned, ops::Deref};
 use kernel::{bindings, container_of, prelude::*, types::Opaque};
 
 /// It is `'static`, since a value that is leaked stays on the shrinker's list.
 ///
 /// Both calls may come in the midst of any allocation, so they must not wait for a lock or for memory.
 pub(crate) trait Reclaim: Sync + 'static {
-    /// How long after [`Reclaimable::schedule`] the value is trimmed.
+    /// How long after [`Reclaimable::watch`] the value is trimmed.
     const DELAY_MS: usize;
 
-    /// Gives back what has not been used lately, and says whether to schedule this again.
+    /// Gives back what has not been used lately, and says whether to be called again.
     fn trim(&self) -> bool;
 
     /// Gives back all that it can.
@@ -24,68 +25,79 @@ pub(crate) trait Reclaim: Sync + 'static {
 
 /// # Invariants
 ///
-/// `work` is initialised, and its function is [`Self::run`]. It and `item` go before `value` does.
-#[pin_data(PinnedDrop)]
+/// `watcher` is dropped first. If it is set, it points to `value`.
+#[pin_data]
+#[repr(C)]
 pub(crate) struct Reclaimable<T: Reclaim> {
+    watcher: OnceBox<Watcher<T>>,
     #[pin]
     value: T,
+    #[pin]
+    _pinned: PhantomPinned,
+}
+
+/// # Invariants
+///
+/// `work` is initialised, and its function is [`Self::run`]. `value` outlives this.
+#[pin_data(PinnedDrop)]
+struct Watcher<T: Reclaim> {
+    value: *const T,
     #[pin]
     work: Opaque<bindings::delayed_work>,
     #[pin]
     item: Mutex<Option<Item>>,
 }
 
-// SAFETY: A work item locks itself, and belongs to no task.
-unsafe impl<T: Reclaim + Send> Send for Reclaimable<T> {}
-// SAFETY: As above, and `T` is `Sync`.
-unsafe impl<T: Reclaim> Sync for Reclaimable<T> {}
+// SAFETY: A work item locks itself and belongs to no task, and `T` is `Sync`.
+unsafe impl<T: Reclaim> Send for Watcher<T> {}
+// SAFETY: As above.
+unsafe impl<T: Reclaim> Sync for Watcher<T> {}
 
 impl<T: Reclaim> Reclaimable<T> {
-    pub(crate) fn new(value: impl PinInit<T, Error>) -> impl PinInit<Self, Error> {
-        try_pin_init!(Self {
+    pub(crate) fn new(value: impl PinInit<T>) -> impl PinInit<Self> {
+        pin_init!(Self {
+            watcher: OnceBox::new(),
             value <- value,
-            // SAFETY: The slot is valid for writes.
-            work <- Opaque::ffi_init(|slot| unsafe {
-                glue::bsdpipe_init_delayed_work(slot, Some(Self::run))
-            }),
-            item <- new_mutex!(None, c"Reclaimable::item"),
+            _pinned: PhantomPinned,
         })
     }
 
-    /// Asks for [`Reclaim::trim`], unless that is pending already.
-    pub(crate) fn schedule(&self) {
+    /// Asks for [`Reclaim::trim`], unless that is pending, and for [`Reclaim::shrink`] whenever the
+    /// machine or the current cgroup is short of memory.
+    pub(crate) fn watch(&self) -> Result {
+        let watcher = self.watcher.get_or_init(try_pin_init!(Watcher::<T> {
+            value: &raw const self.value,
+            // SAFETY: The slot is valid for writes.
+            work <- Opaque::ffi_init(|slot| unsafe {
+                glue::bsdpipe_init_delayed_work(slot, Some(Watcher::<T>::run))
+            }),
+            item <- new_mutex!(None, c"Watcher::item"),
+        }))?;
+        let (cgroup, mut item) = (MemCgroup::current(), watcher.item.lock());
+        if item.as_ref().is_none_or(|item| *item.cgroup() != cgroup) {
+            // SAFETY: The value is pinned and `Sync`, and by the invariant it outlives the item.
+            *item = Some(unsafe { Item::new(cgroup, Watcher::<T>::shrink, watcher.value.cast()) }?);
+        }
+        watcher.schedule();
+        Ok(())
+    }
+}
+
+impl<T: Reclaim> Deref for Reclaimable<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T: Reclaim> Watcher<T> {
+    fn schedule(&self) {
         let any_cpu = bindings::wq_misc_consts_WORK_CPU_UNBOUND as c_int;
-        let delay = time::msecs_to_jiffies(T::DELAY_MS);
+        let (work, delay) = (self.work.get(), time::msecs_to_jiffies(T::DELAY_MS));
         // SAFETY: The system's queue is always there. `work` is valid by the invariant, and is
         // stopped before `self` goes.
-        unsafe {
-            bindings::queue_delayed_work_on(
-                any_cpu,
-                bindings::system_dfl_wq,
-                self.work.get(),
-                delay,
-            )
-        };
-    }
-
-    /// Asks for [`Reclaim::shrink`] whenever the machine or the current cgroup is short of memory.
-    ///
-    /// What the two calls allocate is from now on charged to that cgroup.
-    pub(crate) fn register(&self) -> Result {
-        let cgroup = MemCgroup::current();
-        if self
-            .item
-            .lock()
-            .as_ref()
-            .is_some_and(|item| *item.cgroup() == cgroup)
-        {
-            return Ok(());
-        }
-        // SAFETY: `value` is pinned and `Sync`, and by the invariant it outlives the item.
-        let item = unsafe { Item::new(cgroup, Self::shrink, ptr::from_ref(&self.value).cast()) }?;
-        let old = self.item.lock().replace(item);
-        drop(old);
-        Ok(())
+        unsafe { bindings::queue_delayed_work_on(any_cpu, bindings::system_dfl_wq, work, delay) };
     }
 
     /// # Safety
@@ -105,30 +117,17 @@ impl<T: Reclaim> Reclaimable<T> {
             let delayed = container_of!(work, bindings::delayed_work, work);
             &*container_of!(Opaque::cast_from(delayed), Self, work)
         };
-        let again = match &*this.item.lock() {
-            Some(item) => item.cgroup().charging(|| this.value.trim()),
-            None => this.value.trim(),
-        };
-        if again {
+        // SAFETY: By the invariant, the value is alive.
+        if unsafe { &*this.value }.trim() {
             this.schedule();
         }
     }
 }
 
-impl<T: Reclaim> Deref for Reclaimable<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.value
-    }
-}
-
 #[pinned_drop]
-impl<T: Reclaim> PinnedDrop for Reclaimable<T> {
+impl<T: Reclaim> PinnedDrop for Watcher<T> {
     fn drop(self: Pin<&mut Self>) {
         // SAFETY: `work` is valid by the invariant. Once disabled, it cannot queue itself again.
         unsafe { bindings::disable_delayed_work_sync(self.work.get()) };
-        let item = self.item.lock().take();
-        drop(item);
     }
 }

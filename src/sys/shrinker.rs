@@ -239,7 +239,7 @@ unsafe extern "C" fn scan_objects(
         }
         // SAFETY: The slot is busy, so its item has not been dropped, and the call is safe.
         let is_busy = unsafe {
-            (*slot).cgroup.charging(|| ((*slot).shrink)((*slot).data));
+            ((*slot).shrink)((*slot).data);
             (*slot).is_busy.as_ptr()
         };
         // SAFETY: The word is valid until this store, and after it only its address is used.

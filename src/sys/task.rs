@@ -7,14 +7,6 @@ use kernel::{bindings, cpu::CpuId, prelude::*, task::Task};
 
 pub(crate) use kernel::processor::cpu_relax;
 
-/// Whether a task that waits for a lock lends its priority to the holder.
-pub(crate) const IS_REAL_TIME: bool = cfg!(CONFIG_PREEMPT_RT);
-
-/// A number that no other living task has.
-pub(crate) fn id() -> usize {
-    Task::current_raw().addr()
-}
-
 /// Where the task runs, for now.
 pub(crate) fn cpu() -> usize {
     CpuId::current().as_u32() as usize
@@ -30,10 +22,23 @@ pub(crate) fn signal_pending() -> bool {
     current!().signal_pending()
 }
 
-/// Whether the task is being killed.
-pub(crate) fn fatal_signal_pending() -> bool {
+/// How often the task has gone to sleep, and how often it has been preempted.
+pub(crate) fn context_switches() -> [usize; 2] {
+    let task = Task::current_raw();
+    // SAFETY: The current task is valid. The scheduler changes these, so each is a `READ_ONCE`.
+    unsafe { [&raw const (*task).nvcsw, &raw const (*task).nivcsw].map(|it| it.read_volatile()) }
+}
+
+/// Whether seccomp restricts the task's system calls.
+pub(crate) fn is_filtered() -> bool {
     // SAFETY: It has no preconditions.
-    unsafe { glue::bsdpipe_fatal_signal_pending() }
+    unsafe { glue::bsdpipe_seccomp_mode() != 0 }
+}
+
+/// Whether it is a thread of io_uring's.
+pub(crate) fn is_io_worker() -> bool {
+    // SAFETY: The current task is valid, and no other changes this field.
+    unsafe { (*Task::current_raw()).flags & bindings::PF_IO_WORKER != 0 }
 }
 
 /// Whether spinning keeps nobody waiting: no other task, and no signal.
@@ -48,6 +53,12 @@ pub(crate) fn may_spin() -> bool {
 pub(crate) fn has_cap_sys_resource() -> bool {
     // SAFETY: The capability is a valid one.
     unsafe { bindings::capable(bindings::CAP_SYS_RESOURCE as c_int) }
+}
+
+/// As above.
+pub(crate) fn has_cap_sys_admin() -> bool {
+    // SAFETY: The capability is a valid one.
+    unsafe { bindings::capable(bindings::CAP_SYS_ADMIN as c_int) }
 }
 
 pub(crate) fn send_sigpipe() {

@@ -1,70 +1,71 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A timer that wakes a wait queue.
+//! A value with a high-resolution timer, which is allocated only when it is first needed.
+//!
+//! The timer does not keep the value alive, as the `kernel` crate's `HrTimer` would.
 
-use super::{glue, time, AtomicUsize, WaitQueue};
-use core::{ops::Deref, ptr};
+use super::OnceBox;
+use core::{marker::PhantomPinned, ops::Deref};
 use kernel::{bindings, container_of, prelude::*, types::Opaque};
 
-/// A `T`, and a timer for a wait queue in it.
-///
-/// # Invariants
-///
-/// `timer` is initialised, and its function is [`Self::expire`]. Once it has been started, `queue`
-/// is the address of a queue that is borrowed from `value`, which is never borrowed mutably.
-#[pin_data(PinnedDrop)]
-#[repr(C)]
-pub(crate) struct WakeTimer<T: 'static> {
-    #[pin]
-    value: T,
-    queue: AtomicUsize,
-    #[pin]
-    timer: Opaque<bindings::timer_list>,
+/// It is `'static`, since the timer of a value that is leaked goes on.
+pub(crate) trait Tick: Sync + 'static {
+    /// Runs in an interrupt, so it must not sleep. Gives the microseconds until the next call, if any.
+    fn tick(&self) -> Option<usize>;
 }
 
-// SAFETY: A timer locks itself, and belongs to no task.
-unsafe impl<T: Send> Send for WakeTimer<T> {}
-// SAFETY: As above.
-unsafe impl<T: Sync> Sync for WakeTimer<T> {}
+/// # Invariants
+///
+/// `timer` is dropped first. If it is set, it points to `value`.
+#[pin_data]
+pub(crate) struct Ticking<T: Tick> {
+    timer: OnceBox<Timer<T>>,
+    #[pin]
+    value: T,
+    #[pin]
+    _pinned: PhantomPinned,
+}
 
-impl<T> WakeTimer<T> {
+/// # Invariants
+///
+/// `raw` is initialised, and its function is [`Self::expire`]. `value` outlives this.
+#[pin_data(PinnedDrop)]
+pub(crate) struct Timer<T: Tick> {
+    value: *const T,
+    #[pin]
+    raw: Opaque<bindings::hrtimer>,
+}
+
+// SAFETY: A timer locks itself and belongs to no task, and `T` is `Sync`.
+unsafe impl<T: Tick> Send for Timer<T> {}
+// SAFETY: As above.
+unsafe impl<T: Tick> Sync for Timer<T> {}
+
+const RELATIVE: bindings::hrtimer_mode = bindings::hrtimer_mode_HRTIMER_MODE_REL;
+
+impl<T: Tick> Ticking<T> {
     pub(crate) fn new(value: impl PinInit<T>) -> impl PinInit<Self> {
         pin_init!(Self {
+            timer: OnceBox::new(),
             value <- value,
-            queue: AtomicUsize::new(0),
-            // SAFETY: The slot is valid for writes.
-            timer <- Opaque::ffi_init(|slot| unsafe {
-                glue::bsdpipe_timer_setup(slot, Some(Self::expire))
-            }),
+            _pinned: PhantomPinned,
         })
     }
 
-    /// Wakes all on `queue` in `ms`. One that is pending is moved later only to `postpone` it.
-    pub(crate) fn wake_all_in(&self, queue: fn(&T) -> &WaitQueue, ms: usize, postpone: bool) {
-        self.queue
-            .store_release(ptr::from_ref(queue(&self.value)).expose_provenance());
-        let expires = time::jiffies().wrapping_add(time::msecs_to_jiffies(ms));
-        // SAFETY: `timer` is valid by the invariant, and is stopped before `self` goes.
-        unsafe {
-            match postpone {
-                true => bindings::mod_timer(self.timer.get(), expires),
-                false => bindings::timer_reduce(self.timer.get(), expires),
-            }
-        };
-    }
-
-    /// # Safety
-    ///
-    /// `timer` must be the timer of a live `Self`.
-    unsafe extern "C" fn expire(timer: *mut bindings::timer_list) {
-        // SAFETY: By the caller's promise.
-        let queue = unsafe { &(*container_of!(Opaque::cast_from(timer), Self, timer)).queue };
-        // SAFETY: The timer has been started, so by the invariant this is a valid queue.
-        unsafe { &*ptr::with_exposed_provenance::<WaitQueue>(queue.load_acquire()) }.wake_all();
+    /// Its timer, which this allocates if need be.
+    pub(crate) fn timer(&self) -> Result<&Timer<T>> {
+        let clock = bindings::CLOCK_MONOTONIC as bindings::clockid_t;
+        self.timer.get_or_init(try_pin_init!(Timer::<T> {
+            value: &raw const self.value,
+            // SAFETY: The slot is valid for writes.
+            raw <- Opaque::ffi_init(move |slot| unsafe {
+                bindings::hrtimer_setup(slot, Some(Timer::<T>::expire), clock, RELATIVE)
+            }),
+        }))
     }
 }
 
-impl<T> Deref for WakeTimer<T> {
+impl<T: Tick> Deref for Ticking<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -72,12 +73,34 @@ impl<T> Deref for WakeTimer<T> {
     }
 }
 
-#[pinned_drop]
-impl<T> PinnedDrop for WakeTimer<T> {
-    fn drop(self: Pin<&mut Self>) {
-        if self.queue.load() != 0 {
-            // SAFETY: `timer` is valid by the invariant.
-            unsafe { bindings::timer_shutdown_sync(self.timer.get()) };
+impl<T: Tick> Timer<T> {
+    /// Asks for [`Tick::tick`] in `us` microseconds, on this CPU as a rule, in place of any earlier request.
+    pub(crate) fn start(&self, us: usize) {
+        let ns = us.min(u32::MAX as usize) as i64 * 1000;
+        // SAFETY: `raw` is valid by the invariant, and is cancelled before `self` goes.
+        unsafe { bindings::hrtimer_start_range_ns(self.raw.get(), ns, 0, RELATIVE) };
+    }
+
+    /// # Safety
+    ///
+    /// `raw` must be the timer of a live `Self`.
+    unsafe extern "C" fn expire(raw: *mut bindings::hrtimer) -> bindings::hrtimer_restart {
+        // SAFETY: By the caller's promise.
+        let this = unsafe { &*container_of!(Opaque::cast_from(raw), Self, raw) };
+        // `hrtimer_forward` would race with a `start` on another CPU.
+        // SAFETY: By the invariant, the value is alive.
+        if let Some(us) = unsafe { &*this.value }.tick() {
+            this.start(us);
         }
+        // SAFETY: Zero is `HRTIMER_NORESTART`, whose name in the bindings differs between series.
+        unsafe { core::mem::zeroed() }
+    }
+}
+
+#[pinned_drop]
+impl<T: Tick> PinnedDrop for Timer<T> {
+    fn drop(self: Pin<&mut Self>) {
+        // SAFETY: `raw` is valid by the invariant. This also undoes a start by a call under way.
+        unsafe { bindings::hrtimer_cancel(self.raw.get()) };
     }
 }

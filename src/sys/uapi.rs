@@ -3,10 +3,10 @@
 //! The bindings of `include/uapi/bsdpipe.h`.
 
 pub(crate) use super::glue::{
-    bsdpipe_pair, bsdpipe_pair_and_close, bsdpipe_splice, bsdpipe_vmsplice,
+    bsdpipe_pair, bsdpipe_pair_and_close, bsdpipe_splice, bsdpipe_vmsplice, BSDPIPE_BULK,
     BSDPIPE_FIONREAD as FIONREAD, BSDPIPE_FS_MAGIC, BSDPIPE_GET_SIZE, BSDPIPE_PAIR,
-    BSDPIPE_PAIR_AND_CLOSE, BSDPIPE_PER_LAUNCHED, BSDPIPE_PER_LINUX, BSDPIPE_SET_SIZE,
-    BSDPIPE_SPLICE, BSDPIPE_SPLICE_F_ALL as SPLICE_F_ALL,
+    BSDPIPE_PAIR_AND_CLOSE, BSDPIPE_PER_BULK, BSDPIPE_PER_LAUNCHED, BSDPIPE_PER_LINUX,
+    BSDPIPE_SET_SIZE, BSDPIPE_SPLICE, BSDPIPE_SPLICE_F_ALL as SPLICE_F_ALL,
     BSDPIPE_SPLICE_F_NONBLOCK as SPLICE_F_NONBLOCK, BSDPIPE_TEE, BSDPIPE_VMSPLICE,
 };
 use kernel::transmute::FromBytes;

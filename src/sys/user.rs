@@ -11,18 +11,16 @@ use kernel::{prelude::*, rbtree::RBTree, sync::Arc};
 /// What is counted.
 #[derive(Clone, Copy)]
 pub(crate) enum Resource {
-    /// Buffers.
-    Memory,
-    /// The part of those that is only for speed.
-    Growth,
-    /// Pinned pages.
-    Pinned,
+    /// The capacities of pipes.
+    Capacity,
+    /// Pages that are lent.
+    Lent,
 }
 
-type Totals = [AtomicUsize; 3];
+type Totals = [AtomicUsize; 2];
 
 const fn no_totals() -> Totals {
-    [const { AtomicUsize::new(0) }; 3]
+    [const { AtomicUsize::new(0) }; 2]
 }
 
 /// One user's totals, in bytes.
@@ -69,7 +67,7 @@ fn slot_of(uid: u32) -> Option<&'static Slot> {
     let mut slots = (key..key + PROBES).map(|index| &SLOTS[index % SLOTS.len()]);
     slots.find(|slot| {
         if slot.key.load() == 0 {
-            slot.key.replace_zero(key);
+            slot.key.cmpxchg(0, key);
         }
         slot.key.load() == key
     })

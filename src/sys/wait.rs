@@ -2,18 +2,18 @@
 
 //! Wait queues.
 
-use super::{glue, task, time};
+use super::{events, glue, task, time};
 use core::ptr;
 use kernel::{
     bindings,
     prelude::*,
     static_lock_class,
-    task::{TASK_INTERRUPTIBLE, TASK_NORMAL},
+    task::{MAX_SCHEDULE_TIMEOUT, TASK_INTERRUPTIBLE, TASK_NORMAL},
     types::Opaque,
 };
 
 /// What ends a sleep.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Sleep {
     /// Any wake-up, or a signal.
     Interruptible,
@@ -21,8 +21,14 @@ pub(crate) enum Sleep {
     Exclusive,
     /// Any wake-up, a signal, or `jiffies` reaching this value.
     Until(usize),
-    /// Any wake-up, or a fatal signal.
-    Killable,
+}
+
+/// What a queue's tasks wait for. It gives the name in `/proc/PID/wchan`, and the events for pollers.
+#[derive(Clone, Copy)]
+pub(crate) enum WaitChannel {
+    Data,
+    Room,
+    Partner,
 }
 
 /// Tasks and pollers that wait for one thing.
@@ -34,8 +40,7 @@ pub(crate) enum Sleep {
 pub(crate) struct WaitQueue {
     #[pin]
     head: Opaque<bindings::wait_queue_head>,
-    /// The poll events that a wake-up stands for.
-    events: u32,
+    channel: WaitChannel,
 }
 
 // SAFETY: A wait queue locks itself, and belongs to no task.
@@ -44,14 +49,14 @@ unsafe impl Send for WaitQueue {}
 unsafe impl Sync for WaitQueue {}
 
 impl WaitQueue {
-    pub(crate) fn new(events: u32) -> impl PinInit<Self> {
+    pub(crate) fn new(channel: WaitChannel) -> impl PinInit<Self> {
         let (name, class) = (c"WaitQueue".as_char_ptr(), static_lock_class!().as_ptr());
         pin_init!(Self {
             // SAFETY: The slot is valid for writes, and the name and the class are static.
             head <- Opaque::ffi_init(move |slot| unsafe {
                 bindings::__init_waitqueue_head(slot, name, class)
             }),
-            events,
+            channel,
         })
     }
 
@@ -79,10 +84,7 @@ impl WaitQueue {
         );
         // SAFETY: `entry` is valid for writes.
         unsafe { bindings::init_wait(entry.get()) };
-        let state = match how {
-            Sleep::Killable => glue::BSDPIPE_TASK_KILLABLE as c_int,
-            _ => TASK_INTERRUPTIBLE,
-        };
+        let state = TASK_INTERRUPTIBLE;
         // SAFETY: Both are initialised, and `entry` stays in place until `finish_wait` below.
         unsafe {
             match how {
@@ -92,26 +94,48 @@ impl WaitQueue {
                 _ => bindings::prepare_to_wait(head, entry.get(), state),
             }
         }
-        let result = if ready() { Ok(()) } else { schedule(how) };
+        let result = if ready() { Ok(()) } else { self.schedule(how) };
         // SAFETY: Both are initialised, and `entry` is on this queue or on none.
         unsafe { bindings::finish_wait(head, entry.get()) };
         result
     }
 
-    fn key(&self) -> *mut c_void {
-        ptr::without_provenance_mut(self.events as usize)
+    #[inline(always)]
+    fn schedule(&self, how: Sleep) -> Result {
+        if task::signal_pending() {
+            return Err(ERESTARTSYS);
+        }
+        let timeout = match how {
+            Sleep::Until(deadline) => (deadline.wrapping_sub(time::jiffies()) as c_long).max(0),
+            _ => MAX_SCHEDULE_TIMEOUT,
+        };
+        let schedule_timeout = match self.channel {
+            WaitChannel::Data => glue::bsdpipe_read,
+            WaitChannel::Room => glue::bsdpipe_write,
+            WaitChannel::Partner => glue::bsdpipe_wait_for_partner,
+        };
+        // SAFETY: This task may sleep, and the timeout is not negative.
+        unsafe { schedule_timeout(timeout) };
+        Ok(())
     }
 
     /// Wakes the next that sleeps [`Sleep::Exclusive`], and all that wait in another way.
     pub(crate) fn wake_one(&self) {
         // SAFETY: `head` is valid by the invariant.
-        unsafe { bindings::__wake_up(self.head.get(), TASK_NORMAL, 1, self.key()) };
+        unsafe { bindings::__wake_up(self.head.get(), TASK_NORMAL, 1, ptr::null_mut()) };
     }
 
-    /// As [`Self::wake_one`], with a hint to the scheduler that the caller may sleep soon.
+    /// The same, but only for pollers of this queue's events, and with a hint to the scheduler that
+    /// the caller may sleep soon.
     pub(crate) fn wake_one_sync(&self) {
+        let events = match self.channel {
+            WaitChannel::Data => events::READABLE,
+            WaitChannel::Room => events::WRITABLE,
+            WaitChannel::Partner => 0,
+        };
+        let key = ptr::without_provenance_mut(events as usize);
         // SAFETY: `head` is valid by the invariant.
-        unsafe { bindings::__wake_up_sync_key(self.head.get(), TASK_NORMAL, self.key()) };
+        unsafe { bindings::__wake_up_sync_key(self.head.get(), TASK_NORMAL, key) };
     }
 
     /// Wakes everyone, whatever events they asked for.
@@ -119,23 +143,4 @@ impl WaitQueue {
         // SAFETY: `head` is valid by the invariant.
         unsafe { bindings::__wake_up(self.head.get(), TASK_NORMAL, 0, ptr::null_mut()) };
     }
-}
-
-#[inline(always)]
-fn schedule(how: Sleep) -> Result {
-    match how {
-        Sleep::Killable if task::fatal_signal_pending() => return Err(EINTR),
-        Sleep::Killable => {}
-        _ if task::signal_pending() => return Err(ERESTARTSYS),
-        Sleep::Interruptible | Sleep::Exclusive => {}
-        Sleep::Until(deadline) => {
-            let timeout = (deadline.wrapping_sub(time::jiffies()) as c_long).max(0);
-            // SAFETY: The timeout is not negative.
-            unsafe { bindings::schedule_timeout(timeout) };
-            return Ok(());
-        }
-    }
-    // SAFETY: This task may sleep.
-    unsafe { bindings::schedule() };
-    Ok(())
 }

@@ -39,7 +39,7 @@ impl Claim {
             entry.claims += 1;
             return Ok((Self(id), entry.node.clone()));
         }
-        let node = spare.filter(|_| !fifo.has_linux_pipe());
+        let node = spare.filter(|_| !fifo.may_have_linux_pipe());
         let entry = Entry {
             node: node.clone(),
             claims: 1,

@@ -9,13 +9,18 @@ use super::{
 use crate::{
     pipe::{Pipe, Role},
     platform::params::{self, Timestamps},
-    sys::{time, FileExt, RelaxedAtomic},
+    sys::{task, time, uapi, FileExt, RelaxedAtomic},
 };
 use kernel::{
     fs::{file::flags, LocalFile},
     prelude::*,
     sync::Arc,
 };
+
+/// Whether the current task has asked for bulk pipes.
+pub(crate) fn is_marked_bulk() -> bool {
+    task::personality() & uapi::BSDPIPE_PER_BULK != 0
+}
 
 /// What an open file holds.
 pub(crate) struct End {
@@ -28,8 +33,10 @@ pub(crate) struct End {
 
 impl End {
     /// Opens `node`, and waits for a partner if its rules and `wait` say so.
-    pub(crate) fn new(node: Arc<Node>, access: Access, wait: bool) -> Result<Self> {
-        let attachment = node.open(access, wait)?;
+    ///
+    /// If this is the first open, it may ask for a `bulk` pipe.
+    pub(crate) fn new(node: Arc<Node>, access: Access, wait: bool, bulk: bool) -> Result<Self> {
+        let attachment = node.open(access, wait, bulk)?;
         let never = || RelaxedAtomic::new(time::jiffies().wrapping_sub(1));
         Ok(Self {
             attachment,

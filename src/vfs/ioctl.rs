@@ -6,14 +6,20 @@ use super::{
     argument::{load, refuse_unknown, store},
     splice::{self, Endpoint, PipeFile},
 };
-use crate::{pipe::Take, sys::uapi};
+use crate::{
+    pipe::{Origin, Take},
+    sys::{task, uapi},
+};
 use kernel::{fs::LocalFile, prelude::*};
 
 pub(super) fn dispatch(file: PipeFile<'_>, command: u32, argument: u64) -> Result<usize> {
     let pipe = file.end.pipe();
+    if command != uapi::FIONREAD {
+        respect_seccomp(file)?;
+    }
     match command {
         uapi::FIONREAD => {
-            let queued = i32::try_from(pipe.queued()).unwrap_or(i32::MAX);
+            let queued = i32::try_from(pipe.queued()?).unwrap_or(i32::MAX);
             store(argument, &queued).map(|()| 0)
         }
         uapi::BSDPIPE_GET_SIZE => Ok(pipe.capacity()),
@@ -31,6 +37,15 @@ pub(super) fn dispatch(file: PipeFile<'_>, command: u32, argument: u64) -> Resul
     }
 }
 
+/// A filter that denies `vmsplice`, `splice`, `tee` or `fcntl` knows nothing of these ioctls. So on a
+/// pipe that stands in for Linux's, a filtered task has only the calls themselves.
+fn respect_seccomp(file: PipeFile<'_>) -> Result {
+    match file.end.pipe().origin() == Origin::Takeover && task::is_filtered() {
+        true => Err(ENOTTY),
+        false => Ok(()),
+    }
+}
+
 fn transfer(request: uapi::bsdpipe_splice, take: Take) -> Result<usize> {
     refuse_unknown(request.flags, uapi::SPLICE_F_ALL, &request.reserved)?;
     if take == Take::Peek && (request.off_in, request.off_out) != (0, 0) {
@@ -42,6 +57,11 @@ fn transfer(request: uapi::bsdpipe_splice, take: Take) -> Result<usize> {
     let input = LocalFile::fget(request.fd_in as u32)?;
     let output = LocalFile::fget(request.fd_out as u32)?;
     let (from, to) = (Endpoint::of(&input), Endpoint::of(&output));
+    for side in [&from, &to] {
+        if let Endpoint::Bsd(file) = side {
+            respect_seccomp(*file)?;
+        }
+    }
 
     let given = |address| (address != 0).then_some(address);
     let address = splice::choose_offset(

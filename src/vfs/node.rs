@@ -10,7 +10,7 @@
 use crate::{
     pipe::{Origin, Pipe, Role},
     platform::params,
-    sys::{new_mutex, AtomicUsize, Lease, Mutex, Sleep, WaitQueue},
+    sys::{new_mutex, AtomicUsize, Lease, Mutex, RelaxedAtomic, Sleep, WaitChannel, WaitQueue},
 };
 use kernel::{prelude::*, sync::Arc};
 
@@ -46,6 +46,8 @@ pub(crate) enum Kind {
 pub(crate) struct Node {
     kind: Kind,
     origin: Origin,
+    /// Whether its latest pipe is a bulk pipe, for `stat`.
+    is_bulk: RelaxedAtomic,
     #[pin]
     open: Mutex<Option<Open>>,
     /// How many files have ever been opened in each role. Written under the lock.
@@ -68,15 +70,14 @@ pub(super) struct Attachment {
     pub(super) pipe: Arc<Pipe>,
     pub(super) access: Access,
     pub(super) kind: Kind,
-    pub(super) origin: Origin,
     /// If the open found no partner: how many had come and gone by then.
     partners_missed: Option<usize>,
 }
 
 impl Open {
-    fn new(origin: Origin) -> Result<Self> {
+    fn new(origin: Origin, bulk: bool) -> Result<Self> {
         static PIPES_MADE: AtomicUsize = AtomicUsize::new(0);
-        let pipe = Pipe::new(PIPES_MADE.add_return(1), origin)?;
+        let pipe = Pipe::new(PIPES_MADE.add_return(1), origin, bulk);
         Ok(Self {
             pipe: Arc::pin_init(pipe, GFP_KERNEL_ACCOUNT)?,
             hooks: (origin == Origin::Takeover).then(Lease::new).flatten(),
@@ -89,15 +90,16 @@ impl Node {
         let node = pin_init!(Self {
             kind,
             origin,
+            is_bulk: RelaxedAtomic::new(0),
             open <- new_mutex!(None, c"bsdpipe::node"),
             opens: [AtomicUsize::new(0), AtomicUsize::new(0)],
-            openers <- WaitQueue::new(0),
+            openers <- WaitQueue::new(WaitChannel::Partner),
         });
         Arc::pin_init(node, GFP_KERNEL_ACCOUNT)
     }
 
     pub(super) fn block_size(&self) -> u32 {
-        params::block_size(self.origin) as u32
+        params::block_size(self.is_bulk.get() != 0) as u32
     }
 
     fn opens(&self, role: Role) -> &AtomicUsize {
@@ -105,7 +107,12 @@ impl Node {
     }
 
     /// Opens the node, and waits for a partner if its rules and `wait` say so.
-    pub(super) fn open(self: Arc<Self>, access: Access, wait: bool) -> Result<Attachment> {
+    pub(super) fn open(
+        self: Arc<Self>,
+        access: Access,
+        wait: bool,
+        bulk: bool,
+    ) -> Result<Attachment> {
         let partner = match (self.kind, access) {
             (Kind::Fifo, Access::Read) => Some(Role::Writer),
             (Kind::Fifo, Access::Write) => Some(Role::Reader),
@@ -120,8 +127,9 @@ impl Node {
         }
         let pipe = match &*slot {
             Some(open) => open.pipe.clone(),
-            None => slot.insert(Open::new(self.origin)?).pipe.clone(),
+            None => slot.insert(Open::new(self.origin, bulk)?).pipe.clone(),
         };
+        self.is_bulk.set(pipe.is_bulk().into());
         for &role in access.roles() {
             pipe.attach(role);
             self.opens(role)
@@ -133,7 +141,6 @@ impl Node {
 
         let attachment = Attachment {
             kind: self.kind,
-            origin: self.origin,
             node: self,
             pipe,
             access,
@@ -155,7 +162,7 @@ impl Node {
 impl Attachment {
     /// Keeps the hooks until the pipe's last close.
     pub(super) fn keep_hooks(&self) {
-        if self.origin == Origin::Module {
+        if self.pipe.origin() == Origin::Module {
             if let Some(open) = &mut *self.node.open.lock() {
                 open.hooks = open.hooks.take().or_else(Lease::new);
             }

@@ -3,13 +3,13 @@
 //! The file operations of a pipe.
 
 use super::{
-    end::End,
+    end::{is_marked_bulk, End},
     ioctl,
     node::{Access, Node},
     splice::{self, PipeFile},
 };
 use crate::{
-    pipe::{self, Blocking, Lend, Mode, Pipe, Role, Take},
+    pipe::{self, Mode, Role, Take},
     sys::{
         events, task, FasyncList, FileExt, FileOperations, Kiocb, LinuxPipe, LockedLinuxPipe,
         OperationsTable, PollTable,
@@ -28,27 +28,6 @@ fn splice_may_wait(file: &LocalFile, flags: u32) -> bool {
     file.is_blocking() && splice::may_wait(flags)
 }
 
-/// What a read or a write may wait for.
-///
-/// `RWF_NOWAIT` waits for another's copy as on Linux, but not for a splice, after which Linux refuses it.
-#[inline(always)]
-fn blocking(pipe: &Pipe, kiocb: Kiocb<'_>) -> Blocking {
-    match kiocb.may_block() {
-        true => Blocking::Wait,
-        false if kiocb.is_nowait() && pipe.was_spliced() => Blocking::NoWait,
-        false => Blocking::NonBlock,
-    }
-}
-
-/// To a user, a lock that was not waited for is one more reason to try again.
-fn busy_to_again(error: Error) -> Error {
-    if error == EBUSY {
-        EAGAIN
-    } else {
-        error
-    }
-}
-
 impl FileOperations for End {
     type Node = Node;
 
@@ -64,7 +43,12 @@ impl FileOperations for End {
             flags::O_RDWR => Access::Both,
             _ => return Err(EINVAL),
         };
-        let end = Self::new(node, access, flags & flags::O_NONBLOCK == 0)?;
+        let end = Self::new(
+            node,
+            access,
+            flags & flags::O_NONBLOCK == 0,
+            is_marked_bulk(),
+        )?;
         // Packets are chosen by `pipe2` or `F_SETFL` alone.
         if flags & flags::O_DIRECT != 0 {
             return Err(EINVAL);
@@ -78,28 +62,21 @@ impl FileOperations for End {
 
     #[inline(always)]
     fn read_iter(&self, kiocb: Kiocb<'_>, dest: &mut IovIterDest<'_>) -> Result<usize> {
-        let result = pipe::read(self.pipe(), dest, blocking(self.pipe(), kiocb));
-        self.finish(kiocb.file, Role::Reader, result.map_err(busy_to_again))
+        let result = pipe::read(self.pipe(), dest, kiocb.may_block());
+        self.finish(kiocb.file, Role::Reader, result)
     }
 
     #[inline(always)]
     fn write_iter(&self, kiocb: Kiocb<'_>, source: &mut IovIterSource<'_>) -> Result<usize> {
-        let blocking = blocking(self.pipe(), kiocb);
-        let packets = kiocb.file.flags() & flags::O_DIRECT != 0;
         let mode = Mode {
-            blocking,
-            lend: (blocking == Blocking::Wait && !packets).then_some(Lend::UserPages),
-            packets,
+            wait: kiocb.may_block(),
+            packets: kiocb.file.flags() & flags::O_DIRECT != 0,
         };
         let written = pipe::write(self.pipe(), source, mode);
         if written.stopped == Err(EPIPE) && kiocb.may_signal() {
             task::send_sigpipe();
         }
-        self.finish(
-            kiocb.file,
-            Role::Writer,
-            written.result().map_err(busy_to_again),
-        )
+        self.finish(kiocb.file, Role::Writer, written.result())
     }
 
     fn poll<'open>(&'open self, table: &PollTable<'_, 'open>) -> u32 {
@@ -107,12 +84,15 @@ impl FileOperations for End {
         let when = |condition, events| if condition { events } else { 0 };
         let mut ready = 0;
         for &role in self.access().roles() {
+            if role == Role::Reader && table.wants_edges() {
+                pipe.report_edges();
+            }
             table.register_wait(pipe.wait_queue(role));
             ready |= match role {
                 // In this order, a hang-up is never shown without the data that came before it.
                 Role::Reader => {
                     when(self.is_hung_up(), events::HUNG_UP)
-                        | when(pipe.is_readable(table.wants_edges()), events::READABLE)
+                        | when(pipe.is_readable(), events::READABLE)
                 }
                 Role::Writer => {
                     when(!pipe.has(Role::Reader), events::ERROR)
@@ -140,17 +120,21 @@ impl FileOperations for End {
         flags: u32,
     ) -> Result<usize> {
         let wait = splice_may_wait(file, flags);
+        splice::refuse_nowait(file);
         PipeFile { end: self, file }.drain_to(&mut to, len, Take::Remove, wait)
     }
 
     fn splice_write(
         &self,
         file: &LocalFile,
-        from: LinuxPipe<'_>,
+        mut from: LinuxPipe<'_>,
         len: usize,
         flags: u32,
     ) -> Result<usize> {
         let wait = splice_may_wait(file, flags);
+        if !from.locked(|from| from.is_private()) {
+            splice::refuse_nowait(file);
+        }
         PipeFile { end: self, file }.fill_from(from, len, Take::Remove, wait)
     }
 

@@ -13,7 +13,7 @@ mod output;
 use super::end::End;
 use crate::{
     pipe::{self, Take},
-    sys::{self, iov, uapi, DestFile, FileExt, LinuxPipe, SourceFile},
+    sys::{self, iov, task, uapi, DestFile, FileExt, LinuxPipe, SourceFile},
 };
 use kernel::{fs::LocalFile, prelude::*};
 
@@ -81,6 +81,11 @@ pub(super) fn between(
     mut flags: u32,
 ) -> Result<usize> {
     let (source, destination) = (from.file(), to.file());
+    for side in [&from, &to] {
+        if take == Take::Remove && !matches!(side, Endpoint::Other(_)) {
+            refuse_nowait(side.file());
+        }
+    }
     check_directions(&from, &to)?;
     if !from.allows_wait() || !to.allows_wait() {
         flags |= uapi::SPLICE_F_NONBLOCK;
@@ -119,6 +124,14 @@ pub(super) fn between(
     Ok(moved)
 }
 
+/// `pipe_clear_nowait`: a splice may hold the pipe's lock for any time, so an end that has had one
+/// refuses `RWF_NOWAIT`. io_uring's own splices leave it alone.
+pub(super) fn refuse_nowait(file: &LocalFile) {
+    if !task::is_io_worker() {
+        file.clear_nowait();
+    }
+}
+
 /// Whether a call with these `SPLICE_F_*` flags may wait for a pipe.
 pub(super) fn may_wait(flags: u32) -> bool {
     flags & uapi::SPLICE_F_NONBLOCK == 0
@@ -136,9 +149,20 @@ pub(super) fn sendfile(from: SourceFile<'_>, to: PipeFile<'_>, len: usize) -> Re
 /// What `vmsplice` does, with the `count` vectors at `address`.
 pub(super) fn vmsplice(pipe: PipeFile<'_>, address: u64, count: u64, wait: bool) -> Result<usize> {
     let (file, is_input) = (pipe.file, pipe.file.is_writable());
+    let unless_empty = |len, transfer: &mut dyn FnMut() -> Result<usize>| match len {
+        0 => Ok(0),
+        _ => {
+            refuse_nowait(file);
+            transfer()
+        }
+    };
     let moved = match is_input {
-        true => iov::import_source(address, count, |source| pipe.fill_from_user(source, wait)),
-        false => iov::import_dest(address, count, |dest| pipe.drain_to_user(dest, wait)),
+        true => iov::import_source(address, count, |source| {
+            unless_empty(source.len(), &mut || pipe.fill_from_user(source, wait))
+        }),
+        false => iov::import_dest(address, count, |dest| {
+            unless_empty(dest.len(), &mut || pipe.drain_to_user(dest, wait))
+        }),
     }??;
     match (moved, is_input) {
         (0, _) => {}

@@ -105,22 +105,6 @@ TRACE_EVENT(bsdpipe_sleep,
 	TP_printk("pipe=%zu awaits=%s", __entry->pipe, __get_str(awaits))
 );
 
-TRACE_EVENT(bsdpipe_grow,
-	TP_PROTO(size_t pipe, size_t from, size_t to),
-	TP_ARGS(pipe, from, to),
-	TP_STRUCT__entry(
-		__field(size_t, pipe)
-		__field(size_t, from)
-		__field(size_t, to)
-	),
-	TP_fast_assign(
-		__entry->pipe = pipe;
-		__entry->from = from;
-		__entry->to = to;
-	),
-	TP_printk("pipe=%zu from=%zu to=%zu", __entry->pipe, __entry->from, __entry->to)
-);
-
 #endif /* _TRACE_BSDPIPE_H */
 
 #include <trace/define_trace.h>

@@ -4,7 +4,7 @@
 
 use crate::{
     platform::Origin,
-    sys::{self, memory, module_param, Param},
+    sys::{memory, module_param, pipe_limits, Param},
 };
 use kernel::{
     page::PAGE_SIZE,
@@ -35,11 +35,15 @@ module_param! {
 }
 module_param! {
     BLKSIZE, "blksize", 0o644, Param::name(&[c"auto", c"page", c"large"]),
-    "A pipe's st_blksize: auto (default; large if takeover made it), page or large (64 KiB)"
+    "A pipe's st_blksize: auto (default; large for a bulk pipe), page or large (64 KiB)"
 }
 module_param! {
     TIMESTAMPS, "timestamps", 0o644, Param::name(&[c"tick", c"precise", c"off"]),
     "Source of a pipe's times: tick (default), precise or off"
+}
+module_param! {
+    BATCH_US, "batch_us", 0o644, Param::number(1000, 0..=1_000_000),
+    "Longest that a wake-up is put off for a batch; 0 for never (default 1000)"
 }
 module_param! {
     SPIN_NS, "spin_ns", 0o644, Param::number(200_000, 0..=10_000_000),
@@ -47,7 +51,7 @@ module_param! {
 }
 module_param! {
     MAX_SIZE, "max_size", 0o644, Param::number(SZ_1M, SZ_4K..=SZ_2G),
-    "Largest ring without CAP_SYS_RESOURCE, in bytes (default 1 MiB)"
+    "Largest capacity without CAP_SYS_RESOURCE, in bytes (default 1 MiB)"
 }
 module_param! {
     MAX_USER_SIZE, "max_user_size", 0o644, Param::late_number(0..=isize::MAX as usize),
@@ -55,7 +59,7 @@ module_param! {
 }
 module_param! {
     MAX_USER_PINNED, "max_user_pinned", 0o644, Param::late_number(0..=isize::MAX as usize),
-    "Most that all of one user's pipes may pin, in bytes (default 64 MiB, or RAM / 16)"
+    "Most that all of one user's pipes may lend, in bytes (default 64 MiB, or RAM / 16)"
 }
 
 /// Sets the defaults that follow the RAM, so that one user cannot use up a small machine.
@@ -82,7 +86,7 @@ pub(crate) fn mindirect() -> usize {
     MINDIRECT.get()
 }
 
-/// Whether a write is lent only when that looks faster, or as in BSD whenever it is allowed.
+/// Whether a write is lent by the rule in `policy.rs`, or as in BSD whenever it is allowed.
 pub(crate) fn is_adaptive() -> bool {
     DIRECT.get() == 0
 }
@@ -96,9 +100,9 @@ pub(crate) fn splice_refers(origin: Origin) -> bool {
 }
 
 /// The `st_blksize` of a pipe, by which many programs size their reads and writes.
-pub(crate) fn block_size(origin: Origin) -> usize {
-    match (BLKSIZE.get(), origin) {
-        (0, Origin::Module) | (1, _) => PAGE_SIZE,
+pub(crate) fn block_size(is_bulk: bool) -> usize {
+    match (BLKSIZE.get(), is_bulk) {
+        (0, false) | (1, _) => PAGE_SIZE,
         _ => SZ_64K.max(PAGE_SIZE),
     }
 }
@@ -115,6 +119,10 @@ pub(crate) fn timestamps() -> Timestamps {
     }
 }
 
+pub(crate) fn batch_us() -> usize {
+    BATCH_US.get()
+}
+
 pub(crate) fn spin_ns() -> usize {
     SPIN_NS.get()
 }
@@ -122,7 +130,7 @@ pub(crate) fn spin_ns() -> usize {
 pub(crate) fn max_size(origin: Origin) -> usize {
     match origin {
         Origin::Module => MAX_SIZE.get(),
-        Origin::Takeover => sys::pipe_max_size(),
+        Origin::Takeover => pipe_limits::max_size(),
     }
 }
 

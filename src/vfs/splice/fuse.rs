@@ -6,21 +6,20 @@
 //! the header's length if the file was short. A copy of the header misses that. The kernel would
 //! refuse the reply, and its client would wait for ever.
 
-use crate::sys::PageList;
+use crate::sys::PipeBuffer;
 use kernel::prelude::*;
 
 /// The size of `struct fuse_out_header`, which begins with the reply's length.
 const HEADER_LEN: usize = 16;
 
-/// Lowers the length in the header of `reply` to the `len` that is being spliced.
-pub(super) fn correct_length(reply: &mut PageList, len: usize) -> Result {
-    if len != reply.len() || len < HEADER_LEN {
+/// Lowers the length in `header`, if that is a copy, to the `len` that is being spliced.
+pub(super) fn correct_length(header: &mut PipeBuffer, len: usize) -> Result {
+    let is_copy = !header.is_referred() && !header.can_be_joined();
+    if !is_copy || header.len() < HEADER_LEN || len < HEADER_LEN {
         return Ok(());
     }
-    let mut field = [0; size_of::<u32>()];
-    reply.as_source(field.len(), |header| header.copy_from_iter(&mut field))?;
-    if u32::from_ne_bytes(field) as usize <= len {
-        return Ok(());
+    match u32::from_ne_bytes(header.front()?) as usize > len {
+        true => header.replace_front(&(len as u32).to_ne_bytes()),
+        false => Ok(()),
     }
-    reply.replace_front(&(len as u32).to_ne_bytes())
 }

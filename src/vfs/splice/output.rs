@@ -4,8 +4,8 @@
 
 use super::{fuse, may_wait, PipeFile};
 use crate::{
-    pipe::{self, Blocking, Mode, Moved, Needs, Outlet, Part, Role, Take},
-    sys::{DestFile, LockedLinuxPipe},
+    pipe::{self, Role, Take},
+    sys::{DestFile, LockedLinuxPipe, PipeBuffer},
 };
 use kernel::{iov::IovIterDest, prelude::*};
 
@@ -24,32 +24,13 @@ impl PipeFile<'_> {
         Ok(0)
     }
 
-    /// Lets `take` have the readers' turn. Gives `None` if the pipe is empty.
-    fn with_outlet(
-        self,
-        needs: Needs,
-        blocking: Blocking,
-        take: impl FnOnce(Outlet<'_>) -> Result<usize>,
-    ) -> Result<Option<usize>> {
-        let outlet = Outlet::open(self.end.pipe(), needs, blocking)?;
-        outlet.map(take).transpose()
-    }
-
     pub(super) fn drain_to_user(self, dest: &mut IovIterDest<'_>, wait: bool) -> Result<usize> {
         let max = dest.len();
-        if max == 0 {
-            return Ok(0);
-        }
-        let mut copy = |part: Part<'_>, len| {
-            let copied = match part {
-                Part::Bytes(span) | Part::Packet(span) => span.take(len).drain(dest),
-                Part::Pages(pages) => pages.copy_to(len, dest),
-            };
-            (copied != 0).then_some(Moved::Copied(copied)).ok_or(EFAULT)
-        };
+        let mut copy =
+            |buffer: &mut PipeBuffer, len| buffer.copy_to(len, dest).map(|()| buffer.advance(len));
         self.when_readable(wait, || {
-            self.with_outlet(Needs::Bytes, Blocking::NonBlock, |outlet| {
-                outlet.offer(max, Take::Remove, &mut copy)
+            pipe::drain(self.end.pipe(), max, false, true, |from, len| {
+                pipe::offer(from, len, &mut copy)
             })
         })
     }
@@ -59,28 +40,18 @@ impl PipeFile<'_> {
         if core::ptr::eq(source, destination) {
             return Err(EINVAL);
         }
-        let mode = Mode {
-            blocking: Blocking::NoWait,
-            ..Mode::SPLICE
-        };
-        let append = |part: Part<'_>, len| pipe::append(destination, part, len, take, mode);
-        let attempt = || {
-            let offer = |outlet: Outlet<'_>| outlet.offer(len, take, append);
-            match self.with_outlet(Needs::Pages, Blocking::NonBlock, offer)? {
-                Some(moved) => Ok(moved),
-                None if pipe::wait_for_data(source, false)? => Err(EAGAIN),
-                None => Ok(0),
+        loop {
+            let has_data = pipe::wait_for_data(source, wait)?;
+            // As on Linux, the end of the stream counts only once the destination could have taken more.
+            to.wait_for_room(wait)?;
+            if !has_data {
+                return Ok(0);
             }
-        };
-        // As on Linux, the end of the stream counts only once the destination could have taken more.
-        let result = to.when_writable(
-            (),
-            len,
-            wait,
-            |()| pipe::wait_for_data(source, wait).map(drop),
-            |()| attempt().into(),
-        );
-        self.end.finish_splice(self.file, Role::Reader, result)
+            if let Some(moved @ 1..) = pipe::between(source, destination, len, take)? {
+                to.end.finish_splice(to.file, Role::Writer, Ok(moved))?;
+                return self.end.finish_splice(self.file, Role::Reader, Ok(moved));
+            }
+        }
     }
 
     /// Moves or shares bytes with a Linux pipe.
@@ -91,66 +62,39 @@ impl PipeFile<'_> {
         take: Take,
         wait: bool,
     ) -> Result<usize> {
-        let pipe = self.end.pipe();
+        let (pipe, is_moved) = (self.end.pipe(), take == Take::Remove);
         loop {
             to.wait_for_room(wait)?;
-            let moved = self.with_outlet(Needs::Pages, Blocking::NoWait, |outlet| {
-                outlet.offer(len, take, |part, len| append_to_linux(to, part, len))
+            let result = pipe::try_offer(pipe, len, |buffer, len| {
+                to.append(buffer, len, is_moved)?;
+                buffer.advance(if is_moved { len } else { 0 });
+                Ok(())
             });
-            if moved == Err(EBUSY) {
-                to.unlocked(|| pipe.wait_for_locks())?;
-                continue;
-            }
-            if let Some(result) = moved.transpose() {
+            if result == Err(EBUSY) {
+                to.unlocked(|| pipe.wait_for_locks(Role::Reader))?;
+            } else if result != Ok(0) {
                 return self.end.finish_splice(self.file, Role::Reader, result);
-            }
-            if !to.unlocked(|| pipe::wait_for_data(pipe, wait))? {
+            } else if !to.unlocked(|| pipe::wait_for_data(pipe, wait))? {
                 return Ok(0);
             }
         }
     }
 
     pub(super) fn write_file(self, mut to: DestFile<'_>, len: usize, flags: u32) -> Result<usize> {
-        let takes_bytes = to.takes_bytes();
-        // Bytes of the ring are copied into whole pages, however the writes were cut.
-        let needs = match takes_bytes || to.is_direct() {
-            true => Needs::Bytes,
-            false => Needs::Pages,
-        };
+        let (pipe, takes_messages) = (self.end.pipe(), to.takes_messages());
         self.when_readable(may_wait(flags), || {
-            self.with_outlet(needs, Blocking::NonBlock, |outlet| match takes_bytes {
-                true => outlet.offer(len, Take::Remove, |part, len| {
-                    write_part(&mut to, part, len, flags)
-                }),
-                false => outlet.offer_whole(len, |pages| {
-                    if to.is_fuse() {
-                        fuse::correct_length(pages, len)?;
-                    }
-                    to.splice(pages, len, flags)
-                }),
-            })
+            // Before the pipe's lock, as in `do_splice`: whoever is to thaw it may need the pipe first.
+            to.wait_until_thawed();
+            let mut is_frozen = false;
+            let moved = pipe::drain(pipe, len, takes_messages, false, |from, len| {
+                if let Some(header) = from.first().filter(|_| to.is_fuse()) {
+                    fuse::correct_length(header, len)?;
+                }
+                let moved = to.write(from, len, flags)?;
+                is_frozen = moved.is_none();
+                Ok(moved.unwrap_or(0))
+            })?;
+            Ok(moved.filter(|&moved| moved != 0 || !is_frozen))
         })
-    }
-}
-
-fn append_to_linux(to: &mut LockedLinuxPipe<'_>, part: Part<'_>, len: usize) -> Result<Moved> {
-    let copied = match part {
-        Part::Bytes(span) => span.take(len).as_source(|source| to.append(source, false)),
-        Part::Packet(span) => span.take(len).as_source(|source| to.append(source, true)),
-        Part::Pages(pages) => match to.append_shared(pages, len) {
-            0 => pages.as_source(len, |source| to.append(source, false))?,
-            shared => return Ok(Moved::Passed(shared)),
-        },
-    };
-    copied.map(Moved::Copied)
-}
-
-fn write_part(to: &mut DestFile<'_>, part: Part<'_>, len: usize, flags: u32) -> Result<Moved> {
-    match part {
-        Part::Bytes(span) | Part::Packet(span) => {
-            let written = span.take(len).as_source(|source| to.write(source));
-            written.map(Moved::Copied)
-        }
-        Part::Pages(pages) => to.splice(pages, len, flags).map(Moved::Passed),
     }
 }

@@ -1,0 +1,346 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! `struct pipe_buffer`: what one slot of a pipe holds.
+//!
+//! **Nothing here writes to the bytes that a buffer describes.** Their owner may change them at any
+//! time, so only C's copy routines read them. The operations are always the kernel's, since a buffer
+//! may outlive the module.
+
+use super::{from_ssize, glue, iov, page, Page};
+use core::{
+    mem,
+    ptr::{self, NonNull},
+};
+use kernel::{
+    bindings,
+    error::to_result,
+    iov::{IovIterDest, IovIterSource},
+    page::PAGE_SIZE,
+    prelude::*,
+};
+
+const CAN_MERGE: u32 = glue::BSDPIPE_PIPE_BUF_FLAG_CAN_MERGE;
+const PACKET: u32 = glue::BSDPIPE_PIPE_BUF_FLAG_PACKET;
+
+// The kernel's flags leave the upper bits free. No Linux pipe is given a buffer that has ours.
+
+/// This module allocated the page.
+const OWN: u32 = 1 << 14;
+/// It came into its pipe by reference.
+const REFERRED: u32 = 1 << 15;
+/// Where the count of [`PipeBuffer::set_joined_before`] starts.
+const JOINED_BEFORE: u32 = 16;
+
+/// How many of a user's pages one call takes.
+const BATCH: usize = 64;
+
+/// Bytes that are held by reference to their page, or nothing.
+///
+/// # Invariants
+///
+/// It is a buffer that is ours to release, or has no operations, no bytes and no [`OWN`]. With `OWN`
+/// it has a plain reference to a page that was zeroed, and `private` is that page's address.
+#[repr(transparent)]
+pub(crate) struct PipeBuffer(glue::pipe_buffer);
+
+// SAFETY: Any task may read and release a pipe's buffers.
+unsafe impl Send for PipeBuffer {}
+
+impl Default for PipeBuffer {
+    #[inline(always)]
+    fn default() -> Self {
+        // SAFETY: Zeroes are a value of each field, and the invariant allows them.
+        unsafe { mem::zeroed() }
+    }
+}
+
+impl PipeBuffer {
+    /// # Safety
+    ///
+    /// The caller hands over a reference to `page`, whose folio must hold those bytes.
+    #[inline(always)]
+    unsafe fn of_page(page: *mut bindings::page, offset: usize, len: usize) -> Self {
+        Self(glue::pipe_buffer {
+            page,
+            offset: offset as u32,
+            len: len as u32,
+            ops: &raw const glue::nosteal_pipe_buf_ops,
+            flags: 0,
+            private: 0,
+        })
+    }
+
+    /// # Safety
+    ///
+    /// As for [`Self::of_page`]. The page and its address must be from [`page::alloc`].
+    #[inline(always)]
+    pub(super) unsafe fn of_own(
+        page: NonNull<bindings::page>,
+        address: *mut c_void,
+        offset: usize,
+        len: usize,
+    ) -> Self {
+        // SAFETY: By the caller's promise.
+        let mut this = unsafe { Self::of_page(page.as_ptr(), offset, len) };
+        (this.0.flags, this.0.private) = (OWN, address.expose_provenance());
+        this
+    }
+
+    /// Adds the flag that `write` would give it.
+    #[inline(always)]
+    pub(super) fn written(mut self, is_packet: bool) -> Self {
+        self.0.flags |= if is_packet { PACKET } else { CAN_MERGE };
+        self
+    }
+
+    /// Refers to the user's memory in `source`, as `vmsplice` does, and advances over it.
+    ///
+    /// Gives `add` from one to `most` buffers, each of which lies in one page.
+    pub(crate) fn of_user(
+        source: &mut IovIterSource<'_>,
+        most: usize,
+        mut add: impl FnMut(Self),
+    ) -> Result {
+        let (mut pages, mut skip) = ([ptr::null_mut(); BATCH], 0);
+        let (list, most) = (pages.as_mut_ptr(), most.min(BATCH) as u32);
+        // SAFETY: `source` is a valid iterator, and `list` has room for `most` pages.
+        let mut left = from_ssize(unsafe {
+            bindings::iov_iter_get_pages2(source.as_raw(), list, usize::MAX, most, &mut skip)
+        })?;
+        if left == 0 {
+            return Err(EFAULT);
+        }
+        for &page in pages.iter().take((skip + left).div_ceil(PAGE_SIZE)) {
+            let len = left.min(PAGE_SIZE - skip);
+            // SAFETY: That call took a reference to each page that the bytes touch.
+            add(unsafe { Self::of_page(page, mem::take(&mut skip), len) });
+            left -= len;
+        }
+        Ok(())
+    }
+
+    pub(crate) fn len(&self) -> usize {
+        self.0.len as usize
+    }
+
+    /// Where its bytes end, from the start of its page.
+    pub(crate) fn end(&self) -> usize {
+        self.0.offset as usize + self.len()
+    }
+
+    pub(crate) fn is_packet(&self) -> bool {
+        self.0.flags & PACKET != 0
+    }
+
+    /// Whether a write could add to it, if it were a pipe's last.
+    pub(crate) fn can_be_joined(&self) -> bool {
+        self.0.flags & CAN_MERGE != 0 && self.end() < PAGE_SIZE
+    }
+
+    pub(crate) fn is_referred(&self) -> bool {
+        self.0.flags & REFERRED != 0
+    }
+
+    /// Notes that it comes into a pipe with no copy.
+    pub(crate) fn set_referred(&mut self) {
+        self.0.flags |= REFERRED;
+    }
+
+    /// Whether its bytes may change, since more than pipes refer to its page.
+    pub(crate) fn is_foreign(&self) -> bool {
+        if self.0.flags & (OWN | CAN_MERGE | PACKET) != 0 || self.len() == 0 {
+            return false;
+        }
+        // SAFETY: The buffer holds its page.
+        let folio = unsafe { glue::bsdpipe_folio_of(self.0.page) };
+        // A DAX file holds no reference to its pages.
+        folio.references > 1 || folio.is_mapped || folio.is_device_memory
+    }
+
+    /// Removes up to `len` bytes from the front.
+    #[inline(always)]
+    pub(crate) fn advance(&mut self, len: usize) {
+        let len = len.min(self.len()) as u32;
+        self.0.offset += len;
+        self.0.len -= len;
+    }
+
+    /// Adds the `len` bytes that follow it, if they lie in a page of the module's.
+    #[inline(always)]
+    pub(super) fn lengthen(&mut self, len: usize) {
+        if self.0.flags & OWN != 0 && len <= PAGE_SIZE.saturating_sub(self.end()) {
+            self.0.len += len as u32;
+        }
+    }
+
+    /// Carries the number of bytes that were joined to the buffer before it. See `queue.rs`.
+    #[inline(always)]
+    pub(super) fn set_joined_before(&mut self, len: usize) {
+        self.0.flags |= (len as u32) << JOINED_BEFORE;
+    }
+
+    #[inline(always)]
+    pub(super) fn take_joined_before(&mut self) -> usize {
+        let len = self.0.flags >> JOINED_BEFORE;
+        self.0.flags &= (1 << JOINED_BEFORE) - 1;
+        len as usize
+    }
+
+    /// A second buffer of its first `len` bytes, which no write may join, as `tee` makes.
+    pub(crate) fn share(&mut self, len: usize) -> Result<Self> {
+        // SAFETY: It has operations, so it is in use.
+        if self.0.ops.is_null() || !unsafe { glue::bsdpipe_pipe_buf_get(&mut self.0) } {
+            return Err(EFAULT);
+        }
+        Ok(Self(glue::pipe_buffer {
+            len: len.min(self.len()) as u32,
+            flags: self.0.flags & (OWN | PACKET),
+            ..self.0
+        }))
+    }
+
+    /// The same for all of it, but with `CAN_MERGE` if this has that, since one of the two will go.
+    pub(super) fn duplicate(&mut self) -> Result<Self> {
+        let mut duplicate = self.share(self.len())?;
+        duplicate.0.flags |= self.0.flags & CAN_MERGE;
+        Ok(duplicate)
+    }
+
+    /// Removes its first `len` bytes, as a buffer that keeps `CAN_MERGE` only if that is all of them.
+    pub(crate) fn split_off(&mut self, len: usize) -> Result<Self> {
+        if len < self.len() {
+            return self.share(len).inspect(|_| self.advance(len));
+        }
+        let mut whole = mem::take(self);
+        whole.0.flags &= OWN | PACKET | CAN_MERGE;
+        Ok(whole)
+    }
+
+    /// An empty buffer that starts where this one ends, if a write could join this one; else nothing.
+    pub(super) fn empty_successor(&mut self) -> Result<Self> {
+        if !self.can_be_joined() {
+            return Ok(Self::default());
+        }
+        let mut next = self.duplicate()?;
+        next.advance(next.len());
+        Ok(next)
+    }
+
+    /// Keeps writes from joining it.
+    pub(crate) fn seal(&mut self) {
+        self.0.flags &= !CAN_MERGE;
+    }
+
+    /// Copies its first `len` bytes to `dest`, and keeps them. Fails if `dest` ends or faults first.
+    #[inline(always)]
+    pub(crate) fn copy_to(&mut self, len: usize, dest: &mut IovIterDest<'_>) -> Result {
+        let copied = match self.0.flags & OWN != 0 && len <= self.len() {
+            true => {
+                let address = ptr::with_exposed_provenance(self.0.private + self.0.offset as usize);
+                // SAFETY: By the invariant the bytes lie there, and `dest` is a valid destination.
+                unsafe { bindings::_copy_to_iter(address, len, dest.as_raw()) }
+            }
+            false => self.copy_others_to(len, dest)?,
+        };
+        (copied == len).then_some(()).ok_or(EFAULT)
+    }
+
+    /// Waits for any read from the page's device, and survives a memory error in it.
+    #[inline(never)]
+    fn copy_others_to(&mut self, len: usize, dest: &mut IovIterDest<'_>) -> Result<usize> {
+        if self.len() == 0 {
+            return Ok(0);
+        }
+        // SAFETY: It has bytes, so it is in use.
+        to_result(unsafe { glue::bsdpipe_pipe_buf_confirm(&mut self.0) })?;
+        // SAFETY: The buffer holds its page.
+        let page = unsafe { glue::bsdpipe_page_address(self.0.page) };
+        let address = page.wrapping_byte_add(self.0.offset as usize);
+        // SAFETY: The buffer holds those bytes, and `dest` is a valid destination.
+        Ok(unsafe { glue::bsdpipe_copy_mc_to_iter(address, len.min(self.len()), dest.as_raw()) })
+    }
+
+    /// A copy of its first `len` bytes, with its flags, at the same offset in `page` if they fit there.
+    ///
+    /// Otherwise, as for a socket's fragment, the copy gets a folio of its own.
+    pub(crate) fn copy(&mut self, len: usize, page: &Page) -> Result<Self> {
+        let (len, offset) = (len.min(self.len()), self.0.offset as usize % PAGE_SIZE);
+        let mut copy = match offset + len <= PAGE_SIZE {
+            true => page.buffer(offset..offset + len, false),
+            false => {
+                let order = len.div_ceil(PAGE_SIZE).next_power_of_two().trailing_zeros();
+                let (folio, address) = page::alloc(order)?;
+                // SAFETY: The folio's one reference is ours, and it holds `len` bytes.
+                unsafe { Self::of_own(folio, address, 0, len) }
+            }
+        };
+        copy.0.flags = OWN | self.0.flags & (PACKET | CAN_MERGE);
+        let bytes = bindings::kvec {
+            iov_base: ptr::with_exposed_provenance_mut(copy.0.private + copy.0.offset as usize),
+            iov_len: len,
+        };
+        // SAFETY: `copy` holds those bytes, and no reference to them is ever made.
+        unsafe { iov::kvec_dest(&[bytes], |dest| self.copy_to(len, dest)) }.map(|()| copy)
+    }
+
+    /// Its first `N` bytes.
+    pub(crate) fn front<const N: usize>(&mut self) -> Result<[u8; N]> {
+        let mut bytes = [0; N];
+        let part = bindings::kvec {
+            iov_base: bytes.as_mut_ptr().cast(),
+            iov_len: N,
+        };
+        // SAFETY: The array lasts for the call, and is not borrowed.
+        unsafe { iov::kvec_dest(&[part], |dest| self.copy_to(N, dest)) }.map(|()| bytes)
+    }
+
+    /// Becomes a copy of itself that begins with `bytes`.
+    pub(crate) fn replace_front(&mut self, bytes: &[u8]) -> Result {
+        let page = Page::new()?;
+        let copy = self.copy(self.len(), &page)?;
+        if page.is_unique() {
+            return Err(EINVAL);
+        }
+        page.as_dest(copy.0.offset as usize..copy.end(), |dest| {
+            dest.copy_to_iter(bytes)
+        });
+        *self = copy;
+        Ok(())
+    }
+
+    /// Takes over a buffer that a `splice_read` operation has made. Its flags are dropped.
+    ///
+    /// # Safety
+    ///
+    /// `slot` must hold such a buffer, which is the caller's.
+    pub(super) unsafe fn adopt(slot: *mut Self) {
+        // SAFETY: By the caller's promise.
+        unsafe { (*slot).0.flags = 0 };
+    }
+
+    /// What a Linux pipe is given for its first `len` bytes, which it keeps.
+    ///
+    /// Linux's `write` adds to a page that has `CAN_MERGE`, so only a page that is new may have that.
+    pub(super) fn for_linux(&mut self, len: usize, is_moved: bool) -> Result<glue::pipe_buffer> {
+        let is_open = is_moved && len >= self.len() && self.can_be_joined();
+        let buffer = mem::ManuallyDrop::new(match is_open {
+            true => self.copy(len, &Page::new()?)?,
+            false => self.share(len)?,
+        });
+        let flags = buffer.0.flags & (PACKET | CAN_MERGE);
+        Ok(glue::pipe_buffer { flags, ..buffer.0 })
+    }
+}
+
+impl Drop for PipeBuffer {
+    #[inline(always)]
+    fn drop(&mut self) {
+        if self.0.flags & OWN != 0 {
+            // SAFETY: By the invariant, this is a plain reference of ours.
+            unsafe { glue::bsdpipe_put_page(self.0.page) };
+        } else if !self.0.ops.is_null() {
+            // SAFETY: By the invariant, it is ours to release.
+            unsafe { glue::bsdpipe_pipe_buf_release(&mut self.0) };
+        }
+    }
+}
