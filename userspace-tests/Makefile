@@ -18,7 +18,7 @@ all: $(rust_programs) c-programs
 c-programs: $(c_programs)
 
 $(rust_programs) &: $(wildcard ../Cargo.*) ../scripts/check-kernel $(shell find . ../userspace -name '*.rs' -o -name Cargo.toml)
-	cargo build $(WORKSPACE) --bins --examples
+	cargo build $(WORKSPACE) --examples $(addprefix --bin ,$(notdir $(filter-out $(BUILD)/examples/%,$(rust_programs))))
 	$(foreach program,$(rust_programs),install -D \
 		$(CARGO_TARGET_DIR)/$(CARGO_BUILD_TARGET)/release/$(findstring examples/,$(program:$(BUILD)/%=%))$(notdir $(program)) $(program) &&) :
 
