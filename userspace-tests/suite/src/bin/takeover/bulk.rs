@@ -63,9 +63,8 @@ fn by_flag() -> OwnedFd {
         ..Default::default()
     };
     // SAFETY: The call writes only to `fds`.
-    PLAIN
-        .runs(|| unsafe { pipe::ioctl(control, abi::BSDPIPE_PAIR, &raw const request as usize) })
-        .unwrap();
+    let call = || unsafe { pipe::ioctl(control, abi::BSDPIPE_PAIR, &raw const request as usize) };
+    PLAIN.runs(call).unwrap();
     // SAFETY: The call has just opened both, and nothing else owns them.
     let [reader, _] = fds.map(|fd| unsafe { OwnedFd::from_raw_fd(fd) });
     reader

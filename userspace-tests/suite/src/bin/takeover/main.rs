@@ -7,6 +7,7 @@ mod calls;
 mod fifos;
 #[cfg(target_arch = "x86_64")]
 mod i386;
+mod late_open;
 mod limits;
 mod modes;
 mod seccomp;
@@ -18,6 +19,7 @@ fn main() -> std::process::ExitCode {
     let mut suite = suite::harness::Suite::default();
     modes::add(&mut suite);
     fifos::add(&mut suite);
+    late_open::add(&mut suite);
     limits::add(&mut suite);
     bulk::add(&mut suite);
     calls::add(&mut suite);
