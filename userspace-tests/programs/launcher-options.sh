@@ -1,6 +1,6 @@
 #!/bin/bash
 # SPDX-License-Identifier: GPL-2.0
-# `bsdpipe run` with -c, --fallback and --buffer, and its advice on a mistyped pipeline.
+# `bsdpipe run` with -c, --bulk, --fallback and --buffer, and its advice on a mistyped pipeline.
 # shellcheck disable=SC2016 # The shells under the launcher expand their own scripts.
 source "$(dirname "$0")/common.bash"
 
@@ -41,6 +41,21 @@ case_fallback_without_the_module_warns_once_and_runs_the_job() {
 	[[ $output == "bsdpipe: warning: running on Linux's pipes: "*'modprobe bsdpipe'*$'\nlinux\nlinux' ]]
 	equal "$(wc -l <<<"$output")" 3
 	equal "$(bsdpipe run --fallback -- echo ran 2>/dev/full)" ran
+}
+
+case_bulk_conflicts_with_linux() { exits_saying 2 'cannot be used with' bsdpipe run --bulk --linux -- true; }
+
+case_bulk_with_fallback_runs_the_job_without_the_module() {
+	rmmod bsdpipe
+	exits_saying 125 'modprobe bsdpipe' bsdpipe run --bulk -- true
+	exits_with 0 bsdpipe run --bulk --fallback -c "$probe"
+	[[ $output == "bsdpipe: warning: running on Linux's pipes: "*$'\nlinux' ]]
+}
+
+case_bulk_reaches_popen_and_F_GETPIPE_SZ_says_so() {
+	equal "$(bsdpipe run --bulk -- python3 -Sc 'import ctypes, fcntl
+libc = ctypes.CDLL(None); libc.popen.restype = ctypes.c_void_p
+print(fcntl.fcntl(libc.fileno(ctypes.c_void_p(libc.popen(b":", b"r"))), fcntl.F_GETPIPE_SZ))')" 1048576
 }
 
 # calls_of CALL COMMAND...: how many times `sed` makes that call on its pipes, for 256 KiB that are all there to read.

@@ -46,6 +46,14 @@ case_it_hints_at_small_calls_and_blames_the_right_side() {
 	holds '[.hints[] | [.program, .call]] == [["sh", "read"], ["dd", "write"]] and .hints[1].mean_bytes == 100'
 }
 
+case_it_points_a_writer_of_4_KiB_to_bulk() {
+	local job='dd if=/dev/zero bs=4096 count=3000 status=none | wc -c'
+	[[ -e /proc/self/io ]] || skip 'for want of CONFIG_TASK_IO_ACCOUNTING'
+	exits_saying 0 'Try --bulk, and if it uses stdio, --buffer 64K' bsdpipe run --report -c "$job"
+	exits_saying 0 'If it uses stdio, try --buffer 64K' bsdpipe run --bulk --report -c "$job"
+	contains "$output" 'It had 1 bulk pipe'
+}
+
 case_it_names_the_cause_of_each_fall_back() {
 	mkfifo fifo
 	cat >job <<'END'

@@ -20,6 +20,14 @@ name() {
 if [ $# = 1 ]; then name 3<>"$1"; else : | name 3<&0; fi
 END
 
+# `sizes [FIFO]` prints the capacity, the bulk counter and the block size of the pipe that it gets.
+install -m 755 /dev/stdin "$scratch/bin/sizes" <<'END'
+#!/bin/sh
+show() { echo $(sed -En 's/^bsdpipe_(capacity|bulk):/\1/p' /proc/self/fdinfo/3 | sort -r) block $(stat -L -c %o /dev/fd/3); }
+if [ $# = 1 ]; then show 3<>"$1"; else : | show 3<&0; fi
+END
+bulk='capacity 1048576 bulk 1 block 65536' ordinary="capacity $capacity bulk 0 block $page"
+
 library=$(bsdpipe library)
 
 gives() { equal "$("${@:2}" 2>&1)" "$1"; }
@@ -50,6 +58,22 @@ an_inner_launcher_undoes_linux() {
 	gives $kind bsdpipe run --linux -- bsdpipe run -- kind
 }
 
+only_bulk_gives_bulk_pipes() {
+	gives "$ordinary" bsdpipe run -- sizes
+	gives "$bulk" $as_nobody bsdpipe run --bulk -c sizes
+	gives "$bulk" bsdpipe run --linux -- bsdpipe run --bulk --fallback --buffer 64K --report=json --report-file results.json sizes
+	holds '.bulk_pipes > 0 and .bulk_pipes == ([.pipes[].count] | add)'
+}
+
+an_inner_launcher_undoes_bulk() {
+	gives "$ordinary" bsdpipe run --bulk -- bsdpipe run -- sizes
+	gives linux bsdpipe run --bulk -- bsdpipe run --linux -- kind
+}
+
+the_library_gives_bulk_pipes_where_the_mark_is_denied() {
+	gives $'preload\n'"$bulk" without_personality bsdpipe run --bulk -c 'kind; sizes'
+}
+
 the_doctor_shows_the_mode() {
 	exits_with 0 $as_nobody bsdpipe run --linux -- bsdpipe doctor
 	contains "$output" $'moved data on bsdpipe\n'"mode   takeover=$mode: "
@@ -60,6 +84,9 @@ check_mode() {
 	local suite="$suite, $1" mode=$1 defaults=("${defaults[@]/#takeover=*/takeover=$1}")
 	check "--linux gives Linux's pipes" linux_gives_Linux_pipes
 	check 'an inner launcher undoes --linux' an_inner_launcher_undoes_linux
+	check 'only --bulk gives bulk pipes' only_bulk_gives_bulk_pipes
+	check 'an inner launcher undoes --bulk' an_inner_launcher_undoes_bulk
+	check 'the library gives bulk pipes where the mark is denied' the_library_gives_bulk_pipes_where_the_mark_is_denied
 	check 'the doctor shows the mode' the_doctor_shows_the_mode
 	check_cases
 }
@@ -92,6 +119,13 @@ case_only_a_marked_shell_gets_bsdpipes() {
 case_the_rest_of_the_personality_stays() {
 	gives 10040000 setarch -R bsdpipe run --linux -- bsdpipe run -- cat /proc/self/personality
 	gives 20040000 setarch -R bsdpipe run -- bsdpipe run --linux -- cat /proc/self/personality
+}
+
+case_bulk_is_a_mark_and_reaches_FIFOs() {
+	mkfifo fifo
+	gives 50040000 setarch -R bsdpipe run --bulk -- cat /proc/self/personality
+	gives "PATH=$PATH" env -i PATH="$PATH" bsdpipe run --bulk -- env
+	contains "$(bsdpipe run --bulk -- sizes fifo)" 'capacity 1048576 bulk 1'
 }
 
 case_nothing_is_preloaded_but_the_users_own() {
@@ -186,6 +220,14 @@ case_every_shell_gets_bsdpipes() {
 case_linux_fails_if_it_cannot_mark() {
 	exits_saying 125 'needs personality(2)' without_personality bsdpipe run --linux -- touch ran
 	[[ ! -e ran ]]
+}
+
+case_bulk_fails_with_neither_mark_nor_device_unless_it_may_fall_back() {
+	local sandbox=(without_personality unshare --mount sh -c 'mount --bind /dev/null /dev/bsdpipe-control
+		mount -o remount,bind,nodev /dev/bsdpipe-control; exec "$@"' sh)
+	exits_saying 125 '--bulk needs personality(2)' "${sandbox[@]}" bsdpipe run --bulk -- sizes
+	exits_saying 0 'warning: --bulk needs personality(2)' "${sandbox[@]}" bsdpipe run --bulk --fallback -- sizes
+	contains "$output" "$ordinary"
 }
 
 # The benchmark itself fails on a Linux peer that has counters, as the next case shows.

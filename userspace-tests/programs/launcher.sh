@@ -103,58 +103,86 @@ case_of_other_descriptors_only_a_device_is_sent_an_ioctl() {
 	equal "$(grep -o '<[^>]*>' ioctls | grep -v '^<pipe:' | sort -u)" $'</dev/bsdpipe-control>\n</dev/null>'
 }
 
-# with_empty_directories SCRIPT: runs it with nothing in the places where the library's copy may go.
+# with_empty_directories SCRIPT: runs it with nothing in the places where the library's copy may go. /mnt/home is nobody's.
 with_empty_directories() {
-	unshare --mount bash -e -c 'mount -t tmpfs none /mnt; cp ../bin/bsdpipe /mnt; cd /
-		for place in /var/tmp /tmp /dev/shm; do mount -t tmpfs none $place; done
-		PATH=/mnt:$PATH; '"$1" 2>&1
+	unshare --mount bash -e -c 'for place in /mnt /var/cache /run /root; do mount -t tmpfs -o mode=755 none $place; done
+		install -d -m 700 -o 65534 /mnt/home
+		'"$1" 2>&1
 }
 
 case_it_works_after_a_change_of_user_despite_a_private_umask() {
 	equal "$(with_empty_directories 'umask 077; bsdpipe run -- $as_nobody sh -c "$probe"')" bsdpipe
 }
 
+case_a_users_copy_is_under_their_home_and_not_in_a_shared_folder() {
+	exits_with 0 with_empty_directories 'umask 0; HOME=/mnt/home $as_nobody bsdpipe run -c "$probe"
+		stat --format "%a %u %n" /mnt/home/.bsdpipe{,/*}; find /tmp /var/tmp /dev/shm -name "libbsdpipe*"'
+	equal "$output" $'bsdpipe\n755 65534 /mnt/home/.bsdpipe\n'"644 65534 /mnt/home/.bsdpipe/$(basename "$(bsdpipe library)")"
+}
+
+case_roots_copies_serve_a_user_with_no_home() {
+	equal "$(with_empty_directories 'bsdpipe library >/dev/null; $as_nobody env -u HOME bsdpipe run --buffer 8K -c "$probe"')" bsdpipe
+}
+
 case_the_copy_passes_over_noexec_and_read_only_places() {
-	equal "$(with_empty_directories 'mount -o remount,noexec /var/tmp; mount -o remount,ro /tmp
-		bsdpipe run -- sh -c "$probe"; ls /dev/shm')" $'bsdpipe\nbsdpipe-0.0'
+	equal "$(with_empty_directories 'mount -o remount,noexec /var/cache; mount -o remount,ro /run
+		bsdpipe run -- sh -c "$probe"; dirname "$(bsdpipe library)"')" $'bsdpipe\n/root/.bsdpipe'
 }
 
-case_the_copy_passes_over_names_that_others_hold() {
-	contains "$(with_empty_directories '$as_nobody mkdir /var/tmp/bsdpipe-0.0; ln -s /mnt /var/tmp/bsdpipe-0.1
-		mkdir -m 777 /var/tmp/bsdpipe-0.2; bsdpipe library')" /var/tmp/bsdpipe-0.3/
+case_a_copy_that_others_could_replace_is_passed_over() {
+	local change
+	for change in 'chown 65534 /var/cache/bsdpipe' 'chown 65534 /var/cache' 'chmod g+w /var/cache' 'chmod 1757 /var/cache' \
+		'mv /var/cache/bsdpipe /mnt; ln -s /mnt/bsdpipe /var/cache'; do
+		equal "$(with_empty_directories 'dirname "$(bsdpipe library)"; '"$change"'; dirname "$(bsdpipe library)"')" \
+			$'/var/cache/bsdpipe\n/run/bsdpipe'
+	done
 }
 
-case_a_damaged_copy_is_replaced() {
-	equal "$(with_empty_directories 'echo >"$(bsdpipe library)"; bsdpipe run -- sh -c "$probe"')" bsdpipe
+case_a_damaged_or_writable_copy_is_replaced() {
+	equal "$(with_empty_directories 'echo >"$(bsdpipe library)"; bsdpipe run -- sh -c "$probe"
+		chmod 666 "$(bsdpipe library)"; stat --format %a "$(bsdpipe library)"')" $'bsdpipe\n644'
 }
 
-case_with_no_place_for_the_copy_it_says_why() {
-	exits_with 125 with_empty_directories 'mount -o remount,noexec /var/tmp; chmod -t /tmp; chmod 700 /dev/shm
-		bsdpipe run -- true'
-	contains "$output" '/var/tmp: it is mounted noexec'
-	contains "$output" '/tmp: it lacks the sticky bit'
-	contains "$output" '/dev/shm: other users cannot enter it'
+case_with_no_place_for_the_copy_it_says_why_and_what_to_do() {
+	install -d -o 65534 home
+	exits_with 125 with_empty_directories 'HOME=$PWD/home XDG_RUNTIME_DIR=/mnt/home; export XDG_RUNTIME_DIR
+		mount -o remount,noexec /mnt; $as_nobody bsdpipe run -- true'
+	contains "$output" '/var/cache/bsdpipe: Permission denied'
+	contains "$output" 'home/.bsdpipe: /tmp can be written by its group or by others'
+	contains "$output" '/mnt/home/bsdpipe: it is mounted noexec'
+	contains "$output" 'run `bsdpipe library` once as root'
 }
 
 # install_under PREFIX
 install_under() {
-	install -D ../bin/bsdpipe "$1/bin/bsdpipe"
+	install -D "$scratch/bin/bsdpipe" "$1/bin/bsdpipe"
 	install -D -m 644 "$(bsdpipe library)" "$1/lib/bsdpipe/libbsdpipe_preload.so"
 }
 
 case_an_installed_library_is_preferred() {
+	mkdir /run/prefixes-$BASHPID
+	cd /run/prefixes-$BASHPID || return
 	install_under usr
 	equal "$(usr/bin/bsdpipe run -- sh -c 'echo $LD_PRELOAD; '"$probe")" \
 		"$PWD/usr/lib/bsdpipe/libbsdpipe_preload.so"$'\nbsdpipe'
+	rm -r "$PWD"
 }
 
 case_an_installed_library_is_passed_over_if_some_child_could_not_load_it() {
 	local prefix
+	mkdir /run/prefixes-$BASHPID
+	cd /run/prefixes-$BASHPID || return
 	mkdir -m 700 private
 	for prefix in private 'a b' a:b; do
 		install_under "$prefix"
 		equal "$("$prefix/bin/bsdpipe" run -- sh -c '$as_nobody sh -c "$probe"' 2>&1)" bsdpipe
 	done
+	rm -r "$PWD"
+}
+
+case_an_installed_library_is_passed_over_under_a_shared_folder() {
+	install_under usr
+	equal "$(usr/bin/bsdpipe library)" "$(bsdpipe library)"
 }
 
 case_a_missing_command_gives_127() { exits_saying 127 'cannot run "no\u{1b}[2Jsuch"' bsdpipe run -- $'no\e[2Jsuch'; }

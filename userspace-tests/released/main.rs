@@ -62,7 +62,7 @@ fn library_crate() -> io::Result<()> {
     for seen in [own, Counters::of(&reader)?, reader.counters()?, writer.counters()?] {
         assert_eq!([seen.delivered_bytes(), seen.ring_bytes, seen.queued, seen.readers, seen.writers], [2u64, 2, 1, 1, 1]);
     }
-    let _: [u64; 7] = [own.id, own.direct_bytes, own.shared_bytes, own.capacity, own.ring_size, own.lent, own.loans];
+    let _: [u64; 6] = [own.id, own.direct_bytes, own.capacity, own.ring_size, own.lent, own.loans];
     let _: [u64; 5] = [own.recalls, own.spins, own.sleeps, own.readers_waiting, own.writers_waiting];
     let _: [u64; 3] = [own.read_wait_ms, own.write_wait_ms, own.idle_ms];
     assert_eq!(Counters::parse("bsdpipe_id:\t0\n"), Some(Counters::default()));
@@ -85,7 +85,8 @@ fn module() {
         grep -qx 4 nodes; mount -t bsdpipe none /mnt; mkfifo /mnt/fifo
         for pipe in /dev/bsdpipe0 /dev/bsdpipe3 /mnt/fifo; do exec <>$pipe; echo x >$pipe; read -r line; done
         cat /proc/self/fdinfo/0";
-    let keys = "id ring_bytes direct_bytes shared_bytes queued capacity ring_size lent loans recalls spins sleeps
+    let keys =
+        "id ring_bytes direct_bytes queued capacity ring_size lent loans recalls spins sleeps
         readers writers readers_waiting writers_waiting read_wait_ms write_wait_ms idle_ms";
     assert_has_each(&shell(script, 0), keys, |key| format!("\nbsdpipe_{key}:\t"));
 }

@@ -60,6 +60,7 @@ PRELOAD_CASE(a_failed_pipe_leaves_nothing_open)
 {
 	int fds[2] = { -7, -7 };
 	MUST(SHOW(pipe2(fds, O_APPEND)) == -1);
+	MUST(SHOW(pipe2(fds, BSDPIPE_BULK)) == -1);
 	SHOW(fds[0]);
 
 	char *pages = mmap(NULL, 2 * PAGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);

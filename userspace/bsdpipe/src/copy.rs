@@ -5,6 +5,7 @@
 use std::fs::File;
 use std::io::{self, BufReader, ErrorKind};
 use std::os::fd::AsRawFd;
+use std::ptr;
 
 use bsdpipe_sys::{BSDPIPE_SPLICE, bsdpipe_splice};
 
@@ -44,7 +45,7 @@ pub fn copy(file: &File, mut writer: &PipeWriter) -> io::Result<u64> {
                 Ok(0) => return Ok(total),
                 Ok(count) => total += count,
                 Err(error) if error.kind() == ErrorKind::Interrupted => {}
-                Err(error) if error.kind() == ErrorKind::InvalidInput => break,
+                Err(error) if cannot_splice(&error) => break,
                 Err(error) => return Err(error),
             }
         }
@@ -52,6 +53,14 @@ pub fn copy(file: &File, mut writer: &PipeWriter) -> io::Result<u64> {
     // `io::copy` uses the buffer of a `BufReader` in place of its own.
     let mut reader = BufReader::with_capacity(BUFFER_SIZE, file);
     Ok(total + io::copy(&mut reader, &mut writer)?)
+}
+
+/// `EINVAL` is for a file with no `splice_read`. The others are how seccomp filters deny a call.
+fn cannot_splice(error: &io::Error) -> bool {
+    matches!(
+        error.raw_os_error(),
+        Some(libc::EINVAL | libc::EPERM | libc::EACCES | libc::ENOSYS)
+    )
 }
 
 fn splice(file: &File, writer: &PipeWriter) -> io::Result<u64> {
@@ -62,6 +71,12 @@ fn splice(file: &File, writer: &PipeWriter) -> io::Result<u64> {
         ..Default::default()
     };
     // SAFETY: The ioctl only reads `request`, which has no pointer to an offset.
-    let count = unsafe { libc::ioctl(request.fd_out, BSDPIPE_SPLICE as _, &request) };
+    let mut count = unsafe { libc::ioctl(request.fd_out, BSDPIPE_SPLICE as _, &request) } as isize;
+    // Under a seccomp filter, a pipe that takeover made takes only the call itself.
+    if count == -1 && io::Error::last_os_error().raw_os_error() == Some(libc::ENOTTY) {
+        let (from, to, no_offset) = (request.fd_in, request.fd_out, ptr::null_mut());
+        // SAFETY: The call's only pointers are null.
+        count = unsafe { libc::splice(from, no_offset, to, no_offset, SPLICE_SIZE as usize, 0) };
+    }
     u64::try_from(count).map_err(|_| io::Error::last_os_error())
 }

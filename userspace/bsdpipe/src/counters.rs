@@ -34,8 +34,6 @@ counters! {
     ring_bytes,
     /// Bytes delivered straight from a writer's pages.
     direct_bytes,
-    /// The part of `direct_bytes` that reader and writer copied together.
-    shared_bytes,
     /// The part of `ring_bytes` that waited in pages.
     page_bytes,
     /// Bytes that entered as pages, which the pipe did not copy.
@@ -74,6 +72,8 @@ counters! {
     idle_ms,
     /// 1 if takeover made the pipe, and otherwise 0.
     takeover,
+    /// 1 for a [bulk](crate::PipeOptions::bulk) pipe, and otherwise 0.
+    bulk,
 }
 
 impl Counters {

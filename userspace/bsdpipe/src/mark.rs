@@ -4,7 +4,7 @@
 
 use std::io;
 
-use bsdpipe_sys::{BSDPIPE_PER_LAUNCHED, BSDPIPE_PER_LINUX};
+use bsdpipe_sys::{BSDPIPE_PER_BULK, BSDPIPE_PER_LAUNCHED, BSDPIPE_PER_LINUX};
 
 /// The argument with which `personality` changes nothing.
 const QUERY: u32 = u32::MAX;
@@ -51,6 +51,37 @@ impl Mark {
         Ok(Self::of(old))
     }
 
+    /// Whether the calling thread has the bulk mark.
+    pub fn is_bulk() -> io::Result<bool> {
+        Ok(personality(QUERY)? & BSDPIPE_PER_BULK != 0)
+    }
+
+    /// Gives the calling thread the bulk mark or takes it away, and tells whether it had it.
+    ///
+    /// With it, any bsdpipe that the kernel's own calls give the thread is a
+    /// [bulk](crate::PipeOptions::bulk) pipe. It is apart from the other marks: [`Mark::set`] leaves it.
+    ///
+    /// ```no_run
+    /// use bsdpipe::Mark;
+    ///
+    /// // As `bsdpipe run --bulk` does while takeover is on.
+    /// Mark::Launched.set()?;
+    /// Mark::set_bulk(true)?;
+    /// # Ok::<(), std::io::Error>(())
+    /// ```
+    ///
+    /// # Errors
+    ///
+    /// Those of [`Mark::set`].
+    pub fn set_bulk(bulk: bool) -> io::Result<bool> {
+        let old = personality(QUERY)?;
+        let was_bulk = old & BSDPIPE_PER_BULK != 0;
+        if bulk != was_bulk {
+            personality(old ^ BSDPIPE_PER_BULK)?;
+        }
+        Ok(was_bulk)
+    }
+
     fn of(persona: u32) -> Self {
         if persona & BSDPIPE_PER_LINUX != 0 {
             Self::Linux
@@ -85,7 +116,7 @@ mod tests {
 
     #[test]
     fn a_mark_replaces_the_other_and_keeps_the_rest() {
-        let rest = (libc::ADDR_NO_RANDOMIZE | libc::UNAME26) as u32;
+        let rest = (libc::ADDR_NO_RANDOMIZE | libc::UNAME26) as u32 | BSDPIPE_PER_BULK;
         let both = rest | BSDPIPE_PER_LAUNCHED | BSDPIPE_PER_LINUX;
         assert_eq!(Mark::of(both), Mark::Linux);
         assert_eq!(Mark::Unmarked.put_in(both), rest);

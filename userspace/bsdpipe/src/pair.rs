@@ -10,7 +10,7 @@ use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
 use bsdpipe_sys::{
-    BSDPIPE_CONTROL_PATH, BSDPIPE_PAIR, BSDPIPE_PAIR_AND_CLOSE, bsdpipe_pair,
+    BSDPIPE_BULK, BSDPIPE_CONTROL_PATH, BSDPIPE_PAIR, BSDPIPE_PAIR_AND_CLOSE, bsdpipe_pair,
     bsdpipe_pair_and_close,
 };
 
@@ -54,7 +54,7 @@ pub fn check_module() -> io::Result<()> {
     open_control().map(drop)
 }
 
-/// The flags of `pipe2(2)`, for a pipe other than the one that [`pipe`] makes.
+/// The flags of `pipe2(2)` and bulk, for a pipe other than the one that [`pipe`] makes.
 ///
 /// ```no_run
 /// let (reader, writer) = bsdpipe::PipeOptions::new().nonblocking(true).create()?;
@@ -65,6 +65,7 @@ pub fn check_module() -> io::Result<()> {
 pub struct PipeOptions {
     nonblocking: bool,
     packets: bool,
+    bulk: bool,
 }
 
 impl PipeOptions {
@@ -85,13 +86,24 @@ impl PipeOptions {
         self
     }
 
+    /// A pipe for a data pipeline: its capacity is 1 MiB, or [`MAX_SIZE`](parameters::MAX_SIZE) if that
+    /// is lower, and its block size is 64 KiB.
+    ///
+    /// It does not suit a service's log, since programs that go by the block size write later. The
+    /// pipe is an ordinary one if the user is past half of [`MAX_USER_SIZE`](parameters::MAX_USER_SIZE),
+    /// or if it is Linux's. [`Counters::bulk`](crate::Counters::bulk) tells.
+    pub fn bulk(mut self, bulk: bool) -> Self {
+        self.bulk = bulk;
+        self
+    }
+
     /// Makes the pipe. It fails as [`pipe`] does.
     pub fn create(self) -> io::Result<(PipeReader, PipeWriter)> {
         let control = open_control()?;
         let mut fds: [c_int; 2] = [-1; 2];
         let mut request = bsdpipe_pair_and_close {
             fds: fds.as_mut_ptr() as u64,
-            flags: self.flags() as u32,
+            flags: self.flags() as u32 | if self.bulk { BSDPIPE_BULK } else { 0 },
             control: control.as_raw_fd(),
             ..Default::default()
         };
@@ -114,7 +126,7 @@ impl PipeOptions {
             return Err(io::Error::last_os_error());
         }
         // SAFETY: The kernel has just opened both descriptors, and nothing else owns them.
-        Ok(unsafe { adopt(fds, false) })
+        Ok(unsafe { adopt(fds) })
     }
 
     /// Makes the pipe, of either kind. It fails as [`pipe_or_linux`] does.
@@ -126,7 +138,7 @@ impl PipeOptions {
                 return Err(io::Error::last_os_error());
             }
             // SAFETY: The call has just opened both descriptors, and nothing else owns them.
-            Ok(unsafe { adopt(fds, true) })
+            Ok(unsafe { adopt(fds) })
         })
     }
 
@@ -144,13 +156,10 @@ impl PipeOptions {
 /// # Safety
 ///
 /// Both descriptors are open, and nothing else owns them.
-unsafe fn adopt(fds: [c_int; 2], is_fallback: bool) -> (PipeReader, PipeWriter) {
+unsafe fn adopt(fds: [c_int; 2]) -> (PipeReader, PipeWriter) {
     // SAFETY: By the caller's promise.
     let [reader, writer] = fds.map(|fd| unsafe { OwnedFd::from_raw_fd(fd) });
-    (
-        PipeReader::new(reader, is_fallback),
-        PipeWriter::new(writer, is_fallback),
-    )
+    (reader.into(), writer.into())
 }
 
 fn open_control() -> io::Result<File> {

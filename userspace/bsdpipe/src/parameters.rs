@@ -31,9 +31,11 @@ pub const BLKSIZE: Parameter<Blksize> = Parameter::new("blksize");
 pub const TIMESTAMPS: Parameter<Timestamps> = Parameter::new("timestamps");
 /// The longest spin before a sleep, in nanoseconds; 0 turns spinning off.
 pub const SPIN_NS: Parameter<u64> = Parameter::new("spin_ns");
+/// The longest that a wake-up is put off for a batch, in microseconds; 0 never puts one off.
+pub const BATCH_US: Parameter<u64> = Parameter::new("batch_us");
 /// The longest that a loan stays open before it is called back into the ring, in milliseconds.
 pub const LOAN_MS: Parameter<u64> = Parameter::new("loan_ms");
-/// The largest ring without `CAP_SYS_RESOURCE`, in bytes.
+/// The largest capacity without `CAP_SYS_RESOURCE`, in bytes.
 pub const MAX_SIZE: Parameter<u64> = Parameter::new("max_size");
 /// The most bytes of capacity over all of one user's pipes.
 pub const MAX_USER_SIZE: Parameter<u64> = Parameter::new("max_user_size");
@@ -144,7 +146,7 @@ macro_rules! words {
 words! {
     /// The values of [`DIRECT`].
     Direct {
-        /// The module chooses, write by write.
+        /// The module chooses, by one fixed rule.
         Adaptive = "adaptive",
         /// The BSD rule: every blocking write from [`MINDIRECT`] up.
         Always = "always",
@@ -166,7 +168,7 @@ words! {
 words! {
     /// The values of [`BLKSIZE`]. None affects a numbered device, or a FIFO on another file system.
     Blksize {
-        /// The module chooses, by how the pipe was made: large for those of takeover, else a page.
+        /// Large for a [bulk](crate::PipeOptions::bulk) pipe, and a page for any other.
         Auto = "auto",
         /// The size of a page, as for Linux's pipe.
         Page = "page",

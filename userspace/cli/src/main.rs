@@ -35,6 +35,9 @@ enum Command {
     /// rates, totals and fills.
     Top(bsdpipe_top::Arguments),
     /// Print the path of the library that `run` preloads
+    ///
+    /// If no package has installed the libraries, it writes them where only their owner can replace
+    /// them. Root's copies serve every user.
     Library {
         /// The second library, which serves --buffer and --report
         #[arg(long)]

@@ -14,6 +14,7 @@
 #![no_std]
 #![expect(clippy::missing_safety_doc, reason = "libc documents each contract")]
 
+mod bulk;
 mod cancel;
 mod kernel;
 mod next;
@@ -26,8 +27,20 @@ use core::ffi::{c_char, c_int, c_long, c_uint};
 
 use libc::{FILE, iovec, loff_t};
 
+use bulk::Strings;
 use kernel::Cancellation;
 use translate::Call;
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static AT_LOAD: unsafe extern "C" fn(c_int, Strings, Strings) = at_load;
+
+/// glibc gives a constructor the arguments of `main`.
+unsafe extern "C" fn at_load(_count: c_int, _arguments: Strings, environment: Strings) {
+    next::look_up_all();
+    // SAFETY: It is the process's environment.
+    unsafe { bulk::read_from(environment) };
+}
 
 /// `pipe(2)`.
 #[unsafe(no_mangle)]

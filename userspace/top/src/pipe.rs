@@ -9,6 +9,13 @@ use crate::flow::{self, Flow};
 use crate::proc::Pid;
 use crate::scan::Side;
 
+/// The capacity of a bulk pipe.
+const BULK_CAPACITY: u64 = 1 << 20;
+/// Two sides that each wait this much of the time are taking turns.
+const TURN_SHARE: f64 = 0.25;
+/// A slower pipe than this, in bytes a second, carries messages and not a stream.
+const STREAM_RATE: f64 = 1e6;
+
 /// Whose pipe it is.
 #[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -65,7 +72,7 @@ impl Pipe {
     pub(crate) fn new(flow: &Flow<'_>) -> Self {
         let (activity, state) = (flow.pipe, &flow.pipe.state);
         let counters = state.counters;
-        // A grown ring can take a share past 1.
+        // The bytes of an open loan count as queued, and can take a share past 1.
         let share = |part: u64, whole: u64| (part as f64 / whole.max(1) as f64).min(1.0);
         let is_open = |side, files: Option<u64>| match files {
             Some(files) => Some(files > 0),
@@ -101,6 +108,17 @@ impl Pipe {
     /// Whether it is a program's pipe to itself, or a jobserver.
     pub fn is_loop(&self) -> bool {
         flow::overlap(&self.writers, &self.readers)
+    }
+
+    /// Whether its stream comes in bursts that it cannot hold, and a bulk pipe would hold more of.
+    pub fn is_too_small(&self) -> bool {
+        let waits = [self.writer_wait_share, self.reader_wait_share];
+        self.capacity
+            .is_some_and(|capacity| capacity < BULK_CAPACITY)
+            && self.counters.is_some_and(|counters| counters.bulk == 0)
+            && self.bytes_per_second >= Some(STREAM_RATE)
+            && waits.iter().all(|&share| share >= Some(TURN_SHARE))
+            && !self.is_loop()
     }
 
     pub(crate) fn is_to_itself(&self) -> bool {

@@ -18,6 +18,7 @@ const MAX_STAGE_WIDTH: usize = 72;
 
 const MARK: &str = " ◀ slowest";
 const SHORT_MARK: &str = "◀";
+const TRY_BULK: &str = "Both sides of a pipe wait in turn: try bsdpipe run --bulk";
 
 struct Column {
     heading: &'static str,
@@ -96,6 +97,9 @@ impl Table {
             let slowest = pipeline.slowest.as_ref();
             rows.extend(links.iter().map(|link| layout.row(link, slowest)));
             rows.extend(slowest.map(|slowest| layout.verdict(slowest, width)));
+            if pipeline.pipes.iter().any(Pipe::is_too_small) {
+                rows.push(layout.remark(TRY_BULK, width));
+            }
             pipelines += 1;
             pipes += BTreeSet::from_iter(
                 links
@@ -202,10 +206,16 @@ impl Layout {
 
     fn verdict(&self, slowest: &Slowest, width: usize) -> Row {
         let name = escape::text(&slowest.stage.name);
-        let text = format!("{:1$}{name} is {2}", "", self.pid_width, slowest.reason);
         Row {
-            text: text::clip(&text, width),
             is_slowest: true,
+            ..self.remark(&format!("{name} is {}", slowest.reason), width)
+        }
+    }
+
+    fn remark(&self, remark: &str, width: usize) -> Row {
+        Row {
+            text: text::clip(&(" ".repeat(self.pid_width) + remark), width),
+            is_slowest: false,
         }
     }
 
@@ -272,6 +282,23 @@ mod tests {
                 "{width}:\n{text}"
             );
         }
+    }
+
+    #[test]
+    fn bulk_is_advised_only_for_a_stream_whose_sides_both_wait() {
+        let advises = |moved, waits| {
+            let traffic = Traffic {
+                moved,
+                waits,
+                ..FULL
+            };
+            let report = Fixture::of(&[(&[1], &[2], traffic)]).report();
+            report.table(80).contains(TRY_BULK)
+        };
+        assert!(advises(4_000_000, [0.4, 0.4]));
+        assert!(!advises(4_000_000, [0.9, 0.0]));
+        assert!(!advises(4_000_000, [0.0, 0.9]));
+        assert!(!advises(4_000, [0.4, 0.4]));
     }
 
     #[test]

@@ -5,16 +5,18 @@
 use std::fs::{self, File};
 use std::io::{self, ErrorKind, IoSlice, IoSliceMut, Read, Seek, SeekFrom, Write};
 use std::os::fd::{AsRawFd, OwnedFd};
+use std::os::unix::fs::MetadataExt;
 use std::process::{self, Command, ExitCode, Stdio};
 use std::{env, thread};
 
-use bsdpipe::parameters::{self, Direct, Splice};
-use bsdpipe::{Counters, PipeOptions, PipeReader, PipeWriter};
+use bsdpipe::parameters::{self, Direct, Splice, Takeover};
+use bsdpipe::{Counters, Mark, PipeOptions, PipeReader, PipeWriter};
+use nix::errno::Errno;
 use suite::{
     cases,
     harness::{Suite, require},
     module,
-    sizes::{CAPACITY, MIB},
+    sizes::{CAPACITY, MIB, PAGE},
     system,
 };
 
@@ -27,6 +29,11 @@ fn main() -> ExitCode {
         a_child_gets_the_ends_it_is_given_and_no_other,
         options_give_nonblocking_and_packet_pipes,
         the_capacity_can_be_read_and_set,
+        the_bulk_option_gives_a_large_pipe,
+        the_bulk_mark_gives_large_pipes_and_outlasts_other_marks,
+        under_a_filter_takeovers_pipe_is_known_sized_and_spliced,
+        copy_makes_writes_if_a_filter_denies_splice,
+        under_a_filter_the_preload_library_leaves_takeovers_pipe_working,
         counters_follow_the_ring,
         counters_follow_a_direct_write,
         a_device_can_be_adopted_and_a_linux_pipe_has_no_counters,
@@ -135,6 +142,112 @@ fn the_capacity_can_be_read_and_set() -> io::Result<()> {
     Ok(())
 }
 
+/// The capacity, the block size and the counter `bulk`.
+fn sizes(end: PipeReader) -> io::Result<(usize, usize, u64)> {
+    let (capacity, bulk) = (end.capacity()?, end.counters()?.bulk);
+    let block_size = File::from(OwnedFd::from(end)).metadata()?.blksize();
+    Ok((capacity, block_size as usize, bulk))
+}
+
+const BULK: (usize, usize, u64) = (MIB, 64 << 10, 1);
+const ORDINARY: (usize, usize, u64) = (CAPACITY, PAGE, 0);
+
+/// Whatever `pipe` gives, adopted.
+fn system_pipe() -> io::Result<(PipeReader, PipeWriter)> {
+    let (reader, writer) = nix::unistd::pipe()?;
+    Ok((reader.into(), writer.into()))
+}
+
+fn the_bulk_option_gives_a_large_pipe() -> io::Result<()> {
+    let bulk = PipeOptions::new().bulk(true);
+    assert_eq!(sizes(bulk.create()?.0)?, BULK);
+    assert_eq!(sizes(bulk.bulk(false).create()?.0)?, ORDINARY);
+    Mark::Linux.set()?;
+    assert_eq!(sizes(bulk.create_or_linux()?.0)?, BULK);
+    Ok(())
+}
+
+fn the_bulk_mark_gives_large_pipes_and_outlasts_other_marks() -> io::Result<()> {
+    parameters::TAKEOVER.set(Takeover::Launched)?;
+    assert!(!Mark::set_bulk(true)?);
+    Mark::Launched.set()?;
+    Mark::Linux.set()?.set()?;
+    assert!(Mark::is_bulk()?);
+    assert_eq!(sizes(system_pipe()?.0)?, BULK);
+    assert!(Mark::set_bulk(false)?);
+    assert_eq!(sizes(system_pipe()?.0)?, ORDINARY);
+    Ok(())
+}
+
+/// Turns takeover on for this thread, under a seccomp filter that fails one call with `EPERM`.
+fn take_over_and_deny(call: libc::c_long) -> io::Result<()> {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
+
+    parameters::TAKEOVER.set(Takeover::Launched)?;
+    Mark::Launched.set()?;
+    let rule = |code: u32, k, jf| libc::sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf,
+        k,
+    };
+    let mut rules = [
+        rule(BPF_LD | BPF_W | BPF_ABS, 0, 0),
+        rule(BPF_JMP | BPF_JEQ, call as u32, 1),
+        rule(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0),
+        rule(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
+    ];
+    let program = libc::sock_fprog {
+        len: rules.len() as u16,
+        filter: rules.as_mut_ptr(),
+    };
+    // SAFETY: The call only reads the program and its rules.
+    Errno::result(unsafe {
+        libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program)
+    })?;
+    Ok(())
+}
+
+fn under_a_filter_takeovers_pipe_is_known_sized_and_spliced() -> io::Result<()> {
+    take_over_and_deny(libc::SYS_vmsplice)?;
+    let (reader, writer) = system_pipe()?;
+    // SAFETY: The request takes no argument.
+    let asked = unsafe { libc::ioctl(reader.as_raw_fd(), abi::BSDPIPE_GET_SIZE as _, 0) };
+    assert_eq!(Errno::result(asked), Err(Errno::ENOTTY));
+    assert!(bsdpipe::is_bsdpipe(&reader));
+    assert_eq!(
+        [writer.set_capacity(100_000)?, reader.capacity()?],
+        [131_072; 2]
+    );
+    let (mut file, data) = file_of(MIB)?;
+    let (received, calls) = copied(&mut file, (reader, writer))?;
+    assert!(received == data);
+    assert_eq!(calls, 0);
+    Mark::Linux.set()?;
+    assert!(!bsdpipe::is_bsdpipe(system_pipe()?.0));
+    Ok(())
+}
+
+fn copy_makes_writes_if_a_filter_denies_splice() -> io::Result<()> {
+    take_over_and_deny(libc::SYS_splice)?;
+    let (mut file, data) = file_of(MIB)?;
+    let (received, calls) = copied(&mut file, system_pipe()?)?;
+    assert!(received == data);
+    assert_eq!(calls, 4);
+    Ok(())
+}
+
+/// As in a container, where the launcher's library meets a pipe that came from outside.
+fn under_a_filter_the_preload_library_leaves_takeovers_pipe_working() -> io::Result<()> {
+    take_over_and_deny(libc::SYS_vmsplice)?;
+    let script = r#"printf abc | LD_PRELOAD=$(bsdpipe library) python3 -Sc 'import fcntl, os
+reader, writer = os.pipe()
+print(fcntl.fcntl(0, fcntl.F_SETPIPE_SZ, 100000), os.splice(0, writer, 9), os.read(reader, 9))
+print(*(open(f"/proc/self/fdinfo/{fd}").read().count("takeover:\t1") for fd in (0, reader)))'"#;
+    assert_eq!(system::shell(script, 0), "131072 3 b'abc'\n1 0\n");
+    Ok(())
+}
+
 fn counters_follow_the_ring() -> io::Result<()> {
     let (mut reader, mut writer) = bsdpipe::pipe()?;
     writer.write_all(&[0; 100])?;
@@ -185,7 +298,7 @@ fn a_device_can_be_adopted_and_a_linux_pipe_has_no_counters() -> io::Result<()> 
     let linux = PipeReader::from(OwnedFd::from(child.stdout.take().unwrap()));
     child.wait()?;
     assert_eq!(error_kind(linux.counters()), Some(ErrorKind::InvalidInput));
-    assert!(linux.capacity().is_err());
+    assert_eq!(linux.capacity()?, CAPACITY);
     Ok(())
 }
 
@@ -310,6 +423,7 @@ fn parameters_can_be_read_and_set() -> io::Result<()> {
     for number in [
         MINDIRECT,
         SPIN_NS,
+        BATCH_US,
         LOAN_MS,
         MAX_SIZE,
         MAX_USER_SIZE,

@@ -17,6 +17,13 @@ pub struct Arguments {
     /// Run LINE with /bin/sh, in place of CMD
     #[arg(short = 'c', value_name = "LINE", conflicts_with = "command")]
     pub line: Option<OsString>,
+    /// Give the job pipes of 1 MiB with a block size of 64 KiB: for data pipelines, not for services
+    ///
+    /// The stages of a pipeline then make fewer calls, and wait less for each other. But programs
+    /// buffer up to 64 KiB, so log lines come late, and are lost if the program is terminated. More
+    /// data is in flight when a reader dies, and full pipes take more memory.
+    #[arg(long, conflicts_with = "linux")]
+    pub bulk: bool,
     /// Give CMD and its children Linux's pipes, whatever takeover or an outer launcher says
     #[arg(long)]
     pub linux: bool,

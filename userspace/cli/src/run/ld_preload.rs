@@ -97,7 +97,7 @@ mod tests {
     #[test]
     fn an_outer_launchers_library_is_replaced() {
         assert_eq!(added_to(OURS), OURS);
-        let outer = "a.so:/tmp/bsdpipe-0/libbsdpipe_preload-12ab.so b.so";
+        let outer = "a.so:/run/bsdpipe/libbsdpipe_preload-12ab.so b.so";
         assert_eq!(added_to(outer), format!("a.so:b.so:{OURS}"));
     }
 

@@ -3,20 +3,19 @@
 //! Where the preload libraries are.
 //!
 //! The command may change its user or directory, or close every descriptor, and its children must
-//! still load a library. So each needs an absolute path that everyone can read. A package installs
-//! it at one; otherwise the launcher writes out the copy that it carries.
+//! still load a library. So each needs an absolute path, and one that everyone can read is best. A
+//! package installs it at one; otherwise the launcher writes out the copy that it carries.
 
-use std::fs::{self, DirBuilder, File, Permissions};
+use std::fs::{self, File, Permissions};
 use std::hash::{DefaultHasher, Hasher};
-use std::io::{self, ErrorKind, Write};
-use std::os::unix::ffi::OsStrExt;
-use std::os::unix::fs::{DirBuilderExt, MetadataExt, OpenOptionsExt, PermissionsExt};
+use std::io::{self, Write};
+use std::os::unix::fs::{OpenOptionsExt, PermissionsExt};
 use std::path::{Path, PathBuf};
 use std::{env, process};
 
-use anyhow::{bail, ensure};
-use rustix::fs::{StatVfsMountFlags, statvfs};
-use rustix::process::geteuid;
+use anyhow::{Result, bail};
+
+use super::place;
 
 /// A library for `LD_PRELOAD`.
 #[derive(Clone, Copy)]
@@ -37,23 +36,21 @@ pub const EXTRAS: Library = Library {
     image: include_bytes!(env!("EXTRAS_LIBRARY")),
 };
 
-/// Places for the copy, the least often cleaned first. `TMPDIR` is often private, so it is not one.
-const SHARED_DIRECTORIES: [&str; 3] = ["/var/tmp", "/tmp", "/dev/shm"];
-
 impl Library {
-    pub fn locate(self) -> anyhow::Result<PathBuf> {
+    pub fn locate(self) -> Result<PathBuf> {
         if let Some(path) = self.installed() {
             return Ok(path);
         }
         let mut failures = String::new();
-        for directory in SHARED_DIRECTORIES {
-            match self.copy_under(Path::new(directory)) {
+        for directory in place::for_copies() {
+            match self.copy_in(&directory) {
                 Ok(path) => return Ok(path),
-                Err(error) => failures += &format!("\n  {directory}: {error}"),
+                Err(error) => failures += &format!("\n  {}: {error}", place::show(&directory)),
             }
         }
         bail!(
-            "no place for the preload library; make one of these writable and executable:{failures}"
+            "no place for the preload library that other users cannot write to:{failures}\n\
+             Set HOME to a folder that only you can write to, or run `bsdpipe library` once as root."
         )
     }
 
@@ -70,39 +67,24 @@ impl Library {
             .parent()?
             .parent()?
             .join(format!("lib/bsdpipe/{}.so", self.stem));
-        // The loader splits `LD_PRELOAD` at the first two and expands the third, with no escape.
-        let can_be_named = !path
-            .as_os_str()
-            .as_bytes()
-            .iter()
-            .any(|byte| b": $".contains(byte));
-        let is_public = others_may(&path, libc::S_IROTH) && is_searchable(path.parent()?);
-        (can_be_named && is_public).then_some(path)
+        (place::check(&path).is_ok() && place::is_public(&path)).then_some(path)
     }
 
-    fn copy_under(self, shared: &Path) -> anyhow::Result<PathBuf> {
-        let is_noexec = statvfs(shared)?.f_flag.contains(StatVfsMountFlags::NOEXEC);
-        ensure!(!is_noexec, "it is mounted noexec");
-        ensure!(is_searchable(shared), "other users cannot enter it");
-        ensure!(
-            !others_may(shared, libc::S_IWOTH) || others_may(shared, libc::S_ISVTX),
-            "it lacks the sticky bit, so anyone could replace the library"
-        );
+    /// Finds the copy in `directory`, where root may have put it, or else writes it.
+    fn copy_in(self, directory: &Path) -> Result<PathBuf> {
         // Named by content, so that an upgrade leaves running commands the library that they began with.
         let mut hasher = DefaultHasher::new();
         hasher.write(self.image);
-        let path =
-            own_directory(shared)?.join(format!("{}-{:016x}.so", self.stem, hasher.finish()));
-
-        if !fs::read(&path).is_ok_and(|found| found == self.image)
-            || !others_may(&path, libc::S_IROTH)
-        {
-            // Another launcher may be here too, and must never load half a file.
-            let draft = path.with_extension(process::id().to_string());
-            self.write_for_all_to_read(&draft)
-                .and_then(|()| fs::rename(&draft, &path))
-                .inspect_err(|_| drop(fs::remove_file(&draft)))?;
+        let path = directory.join(format!("{}-{:016x}.so", self.stem, hasher.finish()));
+        if place::check(&path).is_ok() && fs::read(&path).is_ok_and(|found| found == self.image) {
+            return Ok(path);
         }
+        place::make(directory)?;
+        // Another launcher may be here too, and must never load half a file.
+        let draft = path.with_extension(process::id().to_string());
+        self.write_for_all_to_read(&draft)
+            .and_then(|()| fs::rename(&draft, &path))
+            .inspect_err(|_| drop(fs::remove_file(&draft)))?;
         Ok(path)
     }
 
@@ -117,38 +99,4 @@ impl Library {
         file.set_permissions(Permissions::from_mode(0o644))?;
         file.write_all(self.image)
     }
-}
-
-fn others_may(path: &Path, permission: u32) -> bool {
-    fs::metadata(path).is_ok_and(|metadata| metadata.mode() & permission != 0)
-}
-
-fn is_searchable(directory: &Path) -> bool {
-    directory
-        .ancestors()
-        .all(|step| others_may(step, libc::S_IXOTH))
-}
-
-/// Finds or makes a directory that everyone can read and only this user can write. A name that
-/// someone else has taken is passed over.
-fn own_directory(shared: &Path) -> io::Result<PathBuf> {
-    let user = geteuid().as_raw();
-    for attempt in 0.. {
-        let directory = shared.join(format!("bsdpipe-{user}.{attempt}"));
-        let is_new = match DirBuilder::new().mode(0o755).create(&directory) {
-            Err(error) if error.kind() != ErrorKind::AlreadyExists => return Err(error),
-            outcome => outcome.is_ok(),
-        };
-        let found = fs::symlink_metadata(&directory)?;
-        if found.is_dir() && found.uid() == user && found.mode() & 0o022 == 0 {
-            // The umask may have narrowed it.
-            fs::set_permissions(&directory, Permissions::from_mode(0o755))?;
-            return Ok(directory);
-        }
-        if is_new {
-            fs::remove_dir(&directory)?;
-            break;
-        }
-    }
-    Err(io::Error::other("it does not keep owners and modes"))
 }

@@ -9,6 +9,7 @@ mod inherited;
 mod kind;
 mod ld_preload;
 mod library;
+mod place;
 #[path = "../../../preload/extras/src/protocol.rs"]
 mod protocol;
 mod report;
@@ -25,7 +26,7 @@ use anyhow::Result;
 pub use self::arguments::Arguments;
 use self::kind::Way;
 pub use self::kind::drop_library;
-use self::library::{EXTRAS, PRELOAD};
+use self::library::{EXTRAS, Library, PRELOAD};
 
 // As `env` and the shells give them.
 const LAUNCHER_FAILED: u8 = 125;
@@ -43,7 +44,9 @@ pub fn run(arguments: &Arguments) -> ExitCode {
 
 /// `bsdpipe library`.
 pub fn print_library(extras: bool) -> Result<()> {
-    let path = if extras { EXTRAS } else { PRELOAD }.locate()?;
+    // Both, so that one run by root serves every user who has no place for them.
+    let [preload, second] = [PRELOAD, EXTRAS].map(Library::locate);
+    let path = if extras { second } else { preload }?;
     Ok(io::stdout().write_all(&[path.as_os_str().as_bytes(), b"\n"].concat())?)
 }
 
@@ -56,6 +59,10 @@ fn launch(arguments: &Arguments) -> Result<u8> {
         }
         Err(error) => return Err(error),
     };
+    match kind::check_bulk(way, arguments.bulk) {
+        Err(error) if arguments.fallback => say(format_args!("warning: {error}")),
+        outcome => outcome?,
+    }
     if matches!(way, Way::Takeover | Way::Library) && arguments.line.is_none() {
         advice::warn_of_outer_pipes();
     }
@@ -82,7 +89,7 @@ fn prepare(arguments: &Arguments) -> Result<Way> {
     }
     match arguments.linux {
         true => kind::choose_linux(),
-        false => kind::choose_bsdpipe(),
+        false => kind::choose_bsdpipe(arguments.bulk),
     }
 }
 

@@ -42,6 +42,7 @@ static AT_LOAD: extern "C" fn() = at_load;
 static AT_EXIT: extern "C" fn() = notify::ending;
 
 extern "C" fn at_load() {
+    next::look_up_all();
     let errno = interpose::errno();
     buffer::enlarge();
     notify::starting();

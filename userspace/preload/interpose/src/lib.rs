@@ -24,8 +24,8 @@ fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
 /// Declares, for each function that a library hides, one that gives the hidden one: libc's, or
 /// that of a library that was loaded later.
 ///
-/// `dlsym` is not safe in a signal handler, so they are looked up at load time. Only another
-/// library's constructor can come sooner, and then its call does the look-up.
+/// `dlsym` is not safe in a signal handler, so the library's constructor must call `look_up_all`.
+/// Only another library's constructor can come sooner, and then its call does the look-up.
 #[macro_export]
 macro_rules! next {
     ($($name:ident: $type:ty,)*) => {
@@ -43,13 +43,9 @@ macro_rules! next {
             unsafe { mem::transmute::<*mut c_void, $type>(address) }
         })*
 
-        extern "C" fn look_up_all() {
+        pub fn look_up_all() {
             $($name();)*
         }
-
-        #[used]
-        #[unsafe(link_section = ".init_array")]
-        static AT_LOAD: extern "C" fn() = look_up_all;
     };
 }
 

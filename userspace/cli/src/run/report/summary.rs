@@ -27,6 +27,8 @@ pub struct Summary {
     pub launcher_error: Option<String>,
     /// Those that carried the most come first.
     pub pipes: Vec<PipeGroup>,
+    /// How many of them were bulk pipes.
+    pub bulk_pipes: usize,
     /// The job had too many pipes and processes, and the later ones are left out.
     pub truncated: bool,
     pub hidden_pipes: usize,
@@ -79,6 +81,8 @@ pub struct Fallback {
 pub struct Pipeline {
     pub stages: Vec<bsdpipe_top::Stage>,
     pub slowest: Option<bsdpipe_top::Slowest>,
+    /// Both sides of one of its pipes waited in turn, and that was not a bulk pipe.
+    pub needs_bulk: bool,
 }
 
 /// A program that moves its data in small calls.
@@ -103,11 +107,13 @@ impl Summary {
             .values()
             .filter(|&&is_ours| is_ours)
             .count();
+        let counters = ledger.pipes.values().filter_map(|pipe| pipe.counters);
         Self {
             seconds,
             way: ledger.way,
             launcher_error,
             pipes: groups(ledger),
+            bulk_pipes: counters.filter(|counters| counters.bulk != 0).count(),
             truncated: ledger.is_truncated,
             hidden_pipes: ledger.hidden,
             inherited_bsdpipes,
@@ -194,6 +200,7 @@ fn pipelines(sampled: bsdpipe_top::Report) -> Vec<Pipeline> {
         .filter(|pipeline| pipeline.stages.len() > 1);
     pipelines
         .map(|pipeline| Pipeline {
+            needs_bulk: pipeline.pipes.iter().any(bsdpipe_top::Pipe::is_too_small),
             stages: pipeline.stages,
             slowest: pipeline.slowest,
         })

@@ -30,7 +30,11 @@ pub fn render(summary: &Summary) -> String {
         up_to(MAX_GROUPS, &summary.pipes, "row", pipes),
         pipelines,
         summary.fallbacks.iter().map(fallback).join("\n"),
-        summary.hints.iter().map(hint).join("\n"),
+        summary
+            .hints
+            .iter()
+            .map(|it| hint(it, summary.bulk_pipes > 0))
+            .join("\n"),
         LIMITS.into(),
     ];
     sections
@@ -57,6 +61,7 @@ fn heading(summary: &Summary) -> String {
         count(made("linux"), "Linux pipe"),
     );
     for (number, noun, verb, remark) in [
+        (summary.bulk_pipes, "bulk pipe", "had", " among them"),
         (
             summary.hidden_pipes,
             "pipe",
@@ -142,8 +147,12 @@ fn pipeline(pipeline: &Pipeline) -> String {
         }
         None => "none stands out".into(),
     };
+    let advice = match pipeline.needs_bulk {
+        true => "\nHint: both sides of a pipe waited in turn. Try --bulk, whose pipes hold more.",
+        false => "",
+    };
     format!(
-        "{}\nSlowest stage: {verdict}.",
+        "{}\nSlowest stage: {verdict}.{advice}",
         table(&["STAGE", "PID", "CPU", "WAITING ON PIPES"], rows)
     )
 }
@@ -156,7 +165,7 @@ fn fallback(fallback: &Fallback) -> String {
     format!("Fall-back: {pipes} in {program}: {}.", fallback.explanation)
 }
 
-fn hint(hint: &Hint) -> String {
+fn hint(hint: &Hint, is_bulk: bool) -> String {
     let Hint {
         call,
         calls,
@@ -164,7 +173,8 @@ fn hint(hint: &Hint) -> String {
         ..
     } = *hint;
     let cure = match mean_bytes {
-        FULL_BUFFER.. => "If it uses stdio, try --buffer 64K",
+        FULL_BUFFER.. if is_bulk => "If it uses stdio, try --buffer 64K",
+        FULL_BUFFER.. => "Try --bulk, and if it uses stdio, --buffer 64K",
         _ => "Larger calls would save more than any pipe can",
     };
     let (program, size) = (
