@@ -8,7 +8,7 @@ unexport CMD SHARE
 export BSDPIPE_CMD := $(value CMD)
 export BSDPIPE_SHARE := $(value SHARE)
 
-settings = $(foreach name,KERNEL CPUS MEMORY ICOUNT ERMS TIMEOUT MINUTES ARGS,$(name)='$($(name))')
+settings = $(foreach name,KERNEL CPUS MEMORY ICOUNT ERMS PIN TIMEOUT MINUTES ARGS,$(name)='$($(name))')
 # Other programs put an ARCH in the environment, so only one that was typed counts. Some kernels imply it.
 arch := $(if $(filter command line,$(origin ARCH)),$(ARCH),$(if $(filter 16k,$(KERNEL))$(findstring arm64,$(KERNEL)),arm64))
 enter = vm/enter --arch '$(arch)' $${BSDPIPE_SHARE:+--share "$$BSDPIPE_SHARE"} env $(settings) BSDPIPE_CMD="$$BSDPIPE_CMD"
@@ -35,7 +35,7 @@ run: ## Boot the test VM, move checked data on both paths, and print the speed b
 test: ## Run every test. [ARGS='words in the names of those to run in the VM'] [ARCH=arm64] [KERNEL=rt|16k|7.2]
 test-debug: ## Run the VM's tests under KASAN, lockdep and kmemleak
 soak: ## Run mixed traffic under signals and memory pressure in the VM. [MINUTES=45] [ARCH=arm64] [KERNEL=debug|rt|16k|7.2]
-vm: ## Run CMD='...' in the test VM, or give a shell. [SHARE=DIR] [ARCH=arm64] [KERNEL=debug|rt|16k|7.2] [CPUS=n] [MEMORY=3G] [ICOUNT=1] [ERMS=1] [TIMEOUT=s]
+vm: ## Run CMD='...' in the test VM, or give a shell. [SHARE=DIR] [ARCH=arm64] [KERNEL=debug|rt|16k|7.2] [CPUS=n] [MEMORY=3G] [ICOUNT=1] [ERMS=1] [PIN=1] [TIMEOUT=s]
 bench: ## Run the benchmark in the test VM, and leave its results and charts in build/bench. [ARGS='...']
 experiments: ## Repeat the five BSD experiments in the test VM, and leave their results and charts in build/experiments
 bench-native: ## Run the benchmark's streams on a model, the module's core on host threads, into build/bench-native. [ARGS='...']

@@ -47,7 +47,7 @@ vm: module programs
 	CMD="$$BSDPIPE_CMD" vm/boot
 
 run: module programs
-	CMD=userspace-tests/demo vm/boot
+	PIN=$(or $(PIN),1) CMD=userspace-tests/demo vm/boot
 
 # A part that fails does not stop the others, and the count is the last line either way.
 # The host's tests give way to the VMs', some of which need two processors that really run.
@@ -68,14 +68,14 @@ soak: module programs
 
 # The top Makefile shares build/bench. `show` and `compare` only read what is there.
 bench: module programs
-	CMD='cd /share && bsdpipe bench $(if $(filter show compare,$(firstword $(ARGS))),,--output .) $(ARGS)' vm/boot
+	PIN=$(or $(PIN),1) CMD='cd /share && bsdpipe bench $(if $(filter show compare,$(firstword $(ARGS))),,--output .) $(ARGS)' vm/boot
 
 bench-native:
 	cargo build $(WORKSPACE) --bin bench-native
 	cd /share && $(CARGO_TARGET_DIR)/release/bench-native --output . $(ARGS)
 
 experiments: module programs
-	vm/experiments $(ARGS)
+	PIN=$(or $(PIN),1) vm/experiments $(ARGS)
 
 doc:
 	$(call kbuild,$(BUILD)/$(KERNEL)) BSDPIPE_DOC=y modules

@@ -49,6 +49,38 @@ serve() {
 	qemu+=(-chardev "socket,id=$1,path=$socket" -device "vhost-user-fs-pci,chardev=$1,tag=$1")
 }
 
+# The host's CPUs that this process may use, one a line: first one of each core, and then their siblings.
+host_cpus() {
+	local range cpu core
+	local -A seen=()
+	for range in $(sed -n 's/^Cpus_allowed_list://p' /proc/self/status | tr , ' '); do
+		for cpu in $(seq "${range%-*}" "${range#*-}"); do
+			core=$(cat "/sys/devices/system/cpu/cpu$cpu/topology/thread_siblings_list" 2>/dev/null) || core=$cpu
+			echo "${seen[$core]:-0} $cpu"
+			seen[$core]=1
+		done
+	done | sort -s -n -k 1,1 | cut -d ' ' -f 2
+}
+
+# pin_processors COUNT: gives each of the guest's processors its own CPU of the host, once QEMU has started them.
+# If the host runs two on one CPU, each wake-up between them takes milliseconds.
+pin_processors() {
+	local hosts number name
+	mapfile -t hosts < <(host_cpus)
+	if ((${#hosts[@]} < $1)); then
+		say "the host has fewer than $1 CPUs, so the guest's share them, and timings between them mean little"
+		return
+	fi
+	for ((number = 0; number < $1; ++number)); do
+		until [[ -s $run/pid ]] && name=$(grep -ls "^CPU $number/" "/proc/$(<"$run/pid")"/task/*/comm); do
+			[[ -d /proc/$$ ]] || return 0
+			sleep 0.1
+		done
+		taskset --pid --cpu-list "${hosts[number]}" "$(basename "${name%/comm}")" >/dev/null ||
+			say "the guest's processor $number is not pinned, so timings may vary"
+	done
+}
+
 # processors COUNT: the host's own if it can lend them, else emulated ones.
 processors() {
 	if ! is_cross && [[ -w /dev/kvm ]] && { [[ $arch == arm64 ]] || grep -qwE 'vmx|svm' /proc/cpuinfo; }; then

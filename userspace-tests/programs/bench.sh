@@ -12,14 +12,33 @@ all_are_timed() {
 }
 
 case_every_load_runs_on_every_peer_and_way() {
-	brief --placement two --size 4K --all-peers --way pair,fifo,device \
-		--work stream,computing,round-trip,short-reads,long-reads,epoll,many-writers,sendfile,splice,relay,trickle,call
+	brief --placement two --size 4K --all-peers --way pair,bulk,fifo,device --gap 50 \
+		--work stream,computing,round-trip,request,wait-data,wait-room,wait-answer \
+		--work short-reads,long-reads,epoll,many-writers,sendfile,splice,relay,trickle,call
 	all_are_timed
-	holds '.cells | length == 12 and all([.series[] | select(.role == "subject")] | length == 3)'
-	holds '[.cells[0].series[].peer] ==
-		["bsdpipe", "bsdpipe-fifo", "bsdpipe-device", "pipe", "pipe-1m", "fifo", "socket", "vmsplice"]'
-	holds '.cells[2].series | all(.metrics | 0 < .median_ns[0] and .median_ns[0] <= .p99_ns[0])'
+	holds '.cells | length == 16 and all([.series[] | select(.role == "subject")] | length == 4)'
+	holds '[.cells[0].series[].peer] == ["bsdpipe", "bsdpipe-bulk", "bsdpipe-fifo", "bsdpipe-device",
+		"pipe", "pipe-1m", "fifo", "socket", "vmsplice", "call-and-copy"]'
+	holds '[.cells[2, 3].series[]] | all(.metrics | 0 < .median_ns[0] and .median_ns[0] <= .p99_ns[0])'
 	holds '.cells[-1].series[-1].peer == "null-zero"'
+}
+
+case_the_default_and_bulk_are_judged_side_by_side() {
+	brief --targets --work stream --size 64K,65K --placement one --peers pipe
+	holds '[.cells[] | .floor, [.series[].targets[]?.bound]] == [1.6, [1.6, 3.5]]'
+	grep -E '^stream +64 KiB +one +speed +[0-9.]+x +>= 1.60 +[0-9.]+x +>= 3.50' table
+	grep -E '^stream +64 KiB +one +bsdpipe-bulk .* 3.5 +[0-9]+% ' table
+	grep -E '^Targets met: [0-2] of 2' table
+}
+
+# The pace is kept by the clock, so no machine can beat it.
+case_paced_work_keeps_its_gap_and_counts_the_waiter_apart() {
+	brief --work wait-data,wait-room,wait-answer --gap 20,1000 --time 20ms
+	holds '[.cells[].gap_us] == [20, 1000, 20, 1000, 20, 1000]'
+	holds 'all(.cells[].series[].metrics; 0 < .waiter_cpu_ns[0] and .waiter_cpu_ns[0] < .cpu_ns[0])'
+	holds 'all(.cells[] | select(.work != "wait-data"); .gap_us as $gap | all(.series[]; .metrics.rate[0] * $gap <= 1e6))'
+	grep -E "^wait-room +4 KiB +1000 µs +two +waiter's CPU .*<= 1.10" table
+	bsdpipe bench compare . . | grep 'only one run: 0'
 }
 
 copies='[.cells[].series[0].metrics | .copies_in + .copies_between + .copies_out]'
@@ -30,8 +49,8 @@ runs_beside_both_sizes_of_pipe() {
 	# One byte more than 128 KiB, so that buffers share pages and the file ends within a call.
 	brief --placement two --size 131073 "${@/#/--work=}"
 	all_are_timed
-	holds ".cells | length == $#"' and all([.series[].peer] == ["bsdpipe", "pipe", "pipe-1m"])'
-	for work; do grep -E "^$work .* two( +[0-9.]+x){2}( +[01][.][0-9]{2}){2}$" table; done
+	holds ".cells | length == $#"' and all([.series[].peer] == ["bsdpipe", "bsdpipe-bulk", "pipe", "pipe-1m"])'
+	for work; do grep -E "^$work .* two +bsdpipe-bulk( +[0-9.]+x){2}( +[01][.][0-9]{2}){2}$" table; done
 }
 
 case_pages_are_spliced_beside_both_sizes_of_pipe() { runs_beside_both_sizes_of_pipe splice-null vmsplice; }
@@ -47,7 +66,7 @@ case_huge_pages_are_spliced_and_copied_only_as_the_option_says() {
 }
 
 case_the_copies_follow_the_splice_option() {
-	local cells=(--placement one --peers pipe --work 'splice-null,vmsplice,relay')
+	local cells=(--placement one --peers pipe --way pair --work 'splice-null,vmsplice,relay')
 	set_parameters mindirect=0
 	brief "${cells[@]}" --splice copy
 	holds '.parameters.splice == "copy"'
@@ -78,12 +97,13 @@ case_limits_and_memory_are_measured() {
 }
 
 case_every_real_pipeline_runs_under_takeover_and_stage_by_stage() {
-	brief --work cat,tar,lz4,unzstd,cmp,fifo,mbuffer,samtools,ffmpeg,text,make,loop,pv,uutils
+	brief --work cat,seq,cut,tr,tar,lz4,unzstd,cmp,fifo,mbuffer,samtools,ffmpeg,text,make,loop,pv,uutils
 	all_are_timed
-	holds '.cells | length == 14 and all(.[].series[]; .metrics.start_ns[0] > 0)'
-	holds '.parameters.takeover == "launched" and all(.cells[]; .series[0].metrics.takeover == [1])'
-	holds '[.cells[] | [.series[] | select(.role == "limit")] | length] == [2, 2, 2, 2, 3, 2, 3, 3, 2, 5, 0, 0, 3, 3]'
-	grep -E '^cat +unpinned +takeover +[0-9.]+x +(1:cat text|2:cksum)( +[0-9.]+x){2}$' table
+	holds '.cells | length == 17 and all(.[].series[]; .metrics.start_ns[0] > 0)'
+	holds '.parameters.takeover == "launched" and all(.cells[]; [.series[0, 1].metrics.takeover] == [[1], [1]])'
+	holds '[.cells[] | [.series[] | select(.role == "limit")] | length] ==
+		[2, 2, 2, 3, 2, 2, 2, 3, 2, 3, 3, 2, 5, 0, 0, 3, 3]'
+	grep -E '^cat +unpinned +bsdpipe-bulk +takeover +[0-9.]+x +(1:cat text|2:cksum)( +[0-9.]+x){2}$' table
 	grep 'with the launcher' table
 	equal "$(<"$parameters/takeover")" off
 }
@@ -124,7 +144,7 @@ case_saved_results_are_shown_drawn_and_compared() {
 	grep -E '^stream +512 B +one .*x +[0-9.]+ to [0-9.]+ ' table
 	reopens stream-one.svg
 	bsdpipe bench show results.json --markdown | grep '^| stream '
-	bsdpipe bench compare results.json results.json | grep '0 changed, 2 within noise'
+	bsdpipe bench compare results.json results.json | grep '0 changed, 4 within noise'
 }
 
 case_one_cpu_leaves_out_the_other_placements() {
@@ -147,6 +167,7 @@ case_an_interrupt_keeps_the_finished_cells() {
 case_bad_input_gets_a_clear_message() {
 	refuses 'give a size from 1 to 64M' bsdpipe bench --size 0
 	refuses 'possible values: two, one, unpinned' bsdpipe bench --placement three
+	refuses '0 is not in 1..=10000' bsdpipe bench --gap 0
 	refuses 'CPU 999 is not available' bsdpipe bench --cpus 0,999
 	refuses 'cannot write in the folder /proc/none' bsdpipe bench --output /proc/none
 	refuses 'possible values: copy, refer' bsdpipe bench --splice share

@@ -235,7 +235,8 @@ case_the_benchmark_has_Linux_peers_even_under_the_library() {
 	LD_PRELOAD=$library bsdpipe bench --rounds 1 --time 1ms --output . --placement one --size 4K \
 		--work stream,loop --peers pipe,pipe-1m,fifo >table
 	holds '.parameters.takeover == "all"'
-	holds '[.cells[] | [.series[].peer]] == [["bsdpipe", "pipe", "pipe-1m", "fifo"], ["bsdpipe", "pipe"]]'
+	holds '[.cells[] | [.series[].peer]] ==
+		[["bsdpipe", "bsdpipe-bulk", "pipe", "pipe-1m", "fifo", "call-and-copy"], ["bsdpipe", "bsdpipe-bulk", "pipe"]]'
 	holds 'all(.cells[].series[]; (.role == "subject") == (.metrics | has("direct_share")))'
 }
 

@@ -5,12 +5,13 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use bsdpipe_harness::{Cpus, Layout, Peer, Placement, Shape, limits, memory};
+use bsdpipe_harness::{Cpus, Layout, Load, Peer, Placement, Shape, limits, memory};
 
 use crate::figures::Figures;
 use crate::pipelines::workload::Workload;
 use crate::results::{Cell, Role, Series, metric};
 use crate::runner::Trial;
+use crate::targets;
 use crate::work::{Method, Work};
 
 #[derive(Debug)]
@@ -18,7 +19,7 @@ pub struct Case {
     pub work: Work,
     pub size: Option<usize>,
     pub placement: Option<Placement>,
-    pub floor: Option<f64>,
+    pub gap_us: Option<u64>,
     /// Empty for a limit.
     pub peers: Vec<Peer>,
     pub rounds: usize,
@@ -28,12 +29,13 @@ pub struct Case {
 impl Case {
     pub fn trial(self, cpus: &Cpus, emulated: bool) -> Result<Trial> {
         let (cell, layout) = (self.empty_cell(), self.layout(cpus)?);
+        let load = self.load();
         let (peers, rounds, time) = (self.peers, self.rounds, self.time);
         let size = self.size.unwrap_or(1);
         let figures = move |sample| Figures::of_sample(sample, size, self.work.unit);
         Ok(match self.work.method {
             Method::Load(shape) => Trial::new(cell, rounds, move |index| {
-                let sample = shape.of(size).measure(peers[index], layout, time)?;
+                let sample = load(shape).measure(peers[index], layout, time)?;
                 Ok(figures(sample))
             }),
             Method::Memory => Trial::new(cell, rounds, move |index| {
@@ -56,6 +58,17 @@ impl Case {
         })
     }
 
+    /// Gives a shape this cell's size and gap.
+    pub fn load(&self) -> impl Fn(Shape) -> Load + use<> {
+        let size = self.size.unwrap_or(1);
+        let gap = Duration::from_micros(self.gap_us.unwrap_or(0));
+        move |shape| Load { shape, size, gap }
+    }
+
+    pub fn has_targets(&self) -> bool {
+        !targets::of(self, Peer::BsdPair).is_empty()
+    }
+
     pub fn is_pipeline(&self) -> bool {
         matches!(self.work.method, Method::Pipeline(_))
     }
@@ -71,15 +84,20 @@ impl Case {
     }
 
     pub fn empty_cell(&self) -> Cell {
+        let series_of = |peer| Series {
+            targets: targets::of(self, peer),
+            ..Series::of(peer)
+        };
         let mut series = match &self.peers[..] {
             [] => vec![Series::new(self.work.name, Role::Limit)],
-            peers => peers.iter().copied().map(Series::of).collect(),
+            peers => peers.iter().copied().map(series_of).collect(),
         };
         if let Method::Pipeline(pipeline) = self.work.method {
             series.extend(pipeline.stages());
         }
         let mut cell = Cell::new(self.work.name, self.work.unit, series).lasting(self.time);
-        cell.floor = self.floor;
+        cell.floor = cell.floor_of(&series_of(Peer::BsdPair));
+        cell.gap_us = self.gap_us;
         cell.sized(self.size).placed(self.placement)
     }
 }

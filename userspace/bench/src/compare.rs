@@ -15,9 +15,14 @@ use crate::results::{Cell, Results, Series, metric};
 use crate::table::{Page, Row};
 
 /// Each metric that is compared, with its name and the words for a rise and a fall.
-const FIGURES: [(&str, &str, [&str; 2]); 3] = [
+const FIGURES: [(&str, &str, [&str; 2]); 4] = [
     (metric::RATE, "speed", ["faster", "slower"]),
     (metric::CPU_NS, "CPU", ["more CPU", "less CPU"]),
+    (
+        metric::WAITER_CPU_NS,
+        "waiter's CPU",
+        ["more CPU", "less CPU"],
+    ),
     (
         metric::KERNEL_BYTES,
         "memory",
@@ -102,8 +107,8 @@ pub fn render(before: &Results, after: &Results, style: Style) -> Result<String>
 }
 
 fn is_same((a, a_series): (&Cell, &Series), (b, b_series): (&Cell, &Series)) -> bool {
-    (&a.work, a.size, &a.placement, &a_series.peer)
-        == (&b.work, b.size, &b.placement, &b_series.peer)
+    (&a.work, a.size, a.gap_us, &a.placement, &a_series.peer)
+        == (&b.work, b.size, b.gap_us, &b.placement, &b_series.peer)
 }
 
 fn setups(before: &Results, after: &Results) -> Vec<String> {

@@ -27,6 +27,9 @@ impl Figures {
         let mut figures = Self::default()
             .with(metric::RATE, sample.bytes_per_second / bytes_per_unit)
             .with(metric::CPU_NS, sample.cpu_ns_per_byte * bytes_per_unit);
+        if let Some(waiter) = sample.waiter_cpu_ns_per_byte {
+            figures = figures.with(metric::WAITER_CPU_NS, waiter * bytes_per_unit);
+        }
         if let Some(latency) = sample.latency {
             figures = figures
                 .with(metric::MEDIAN_NS, latency.median_ns as f64)

@@ -23,6 +23,7 @@ mod report;
 mod results;
 mod runner;
 mod table;
+mod targets;
 mod units;
 mod work;
 

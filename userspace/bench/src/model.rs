@@ -13,21 +13,8 @@ use crate::machine::Machine;
 use crate::options::{RunOptions, Selection};
 pub use crate::parameters::Tuning;
 use crate::results::Results;
-use crate::units::{KIB, MIB};
 use crate::work::Method;
 use crate::{plan, policies};
-
-/// Work, size, and the floors on two CPUs and on one. Hardware has its own.
-const FLOORS: [(&str, usize, f64, f64); 8] = [
-    ("stream", 512, 1.6, 1.3),
-    ("stream", 4 * KIB, 2.0, 1.5),
-    ("stream", 8 * KIB, 2.0, 1.5),
-    ("stream", 64 * KIB, 10.0, 1.7),
-    ("stream", 128 * KIB, 10.0, 1.7),
-    ("stream", MIB, 15.0, 2.5),
-    ("computing", 64 * KIB, 1.1, 1.0),
-    ("round-trip", 1, 30.0, 1.0),
-];
 
 /// The options of `bsdpipe bench` that a model takes.
 #[derive(Args)]
@@ -65,9 +52,9 @@ pub fn run<E: End>(
     let trials = cases.into_iter().map(|mut case| {
         let is_left_out = [Peer::BsdFifo, Peer::BsdDevice, Peer::Vmsplice];
         case.peers.retain(|peer| !is_left_out.contains(peer));
-        let floors = (FLOORS.iter()).find(|it| (it.0, Some(it.1)) == (case.work.name, case.size));
-        let is_on_two = case.placement == Some(Placement::Two);
-        case.floor = floors.map(|&(_, _, two, one)| if is_on_two { two } else { one });
+        if selection.way.is_empty() {
+            case.peers.retain(|&peer| peer != Peer::BsdBulk);
+        }
         let measure = move |load: bsdpipe_harness::Load, peer: Peer, tuning, layout, time| {
             tune(tuning);
             match peer.is_bsdpipe() {

@@ -7,6 +7,7 @@ pub mod unit {
     pub const BYTE: &str = "byte";
     pub const TRIP: &str = "trip";
     pub const WRITE: &str = "write";
+    pub const MESSAGE: &str = "message";
     pub const CALL: &str = "call";
     pub const JOB: &str = "job";
     pub const COPY: &str = "copy";
@@ -17,6 +18,7 @@ pub mod unit {
 pub mod metric {
     pub const RATE: &str = "rate";
     pub const CPU_NS: &str = "cpu_ns";
+    pub const WAITER_CPU_NS: &str = "waiter_cpu_ns";
     pub const MEDIAN_NS: &str = "median_ns";
     pub const P99_NS: &str = "p99_ns";
     pub const START_NS: &str = "start_ns";

@@ -33,10 +33,13 @@ pub struct Selection {
     /// Writer and reader on two CPUs, on one, or where the scheduler likes [default: each work's own]
     #[arg(short, long, value_delimiter = ',', value_parser = one_of(&Placement::ALL, Placement::name))]
     pub placement: Vec<Placement>,
-    /// Only the cells that have a floor: a speed that bsdpipe is meant to reach
-    #[arg(short, long)]
-    pub floors: bool,
-    /// Peers, of which pipe is always one [default: all where there is a floor, pipe-1m too for splicing, else pipe]
+    /// For the wait-* work, the microseconds between messages [default: 5,20,50,150,400,1000]
+    #[arg(short, long, value_delimiter = ',', value_parser = value_parser!(u64).range(1..=10_000))]
+    pub gap: Vec<u64>,
+    /// Only the cells that have a target: a speed or a CPU time that bsdpipe is meant to reach
+    #[arg(short = 'f', long, visible_alias = "floors")]
+    pub targets: bool,
+    /// Peers, of which pipe is always one [default: all in the main cells, pipe-1m too for splicing, else pipe]
     #[arg(long, value_delimiter = ',', value_parser = one_of(&PEERS, Peer::name))]
     pub peers: Vec<Peer>,
     /// Every peer in every cell
@@ -45,13 +48,13 @@ pub struct Selection {
     /// Also run with mindirect=0 and with direct=always, to judge the default; needs root [default work: stream]
     #[arg(long)]
     pub policies: bool,
-    /// Ways into bsdpipe
-    #[arg(long, value_delimiter = ',', default_value = "pair")]
+    /// Ways into bsdpipe [default: pair, and bulk too where there is a target]
+    #[arg(long, value_delimiter = ',')]
     pub way: Vec<Way>,
-    /// Rounds in each cell; an interval needs 6 [default: 9 where there is a floor, else 6]
+    /// Rounds in each cell; an interval needs 6 [default: 9 in the main cells, else 6]
     #[arg(short, long, value_parser = value_parser!(u16).range(1..=1000))]
     pub rounds: Option<u16>,
-    /// Time for each peer in each round, such as 50ms or 2s [default: 80ms where there is a floor, else 50ms]
+    /// Time for each peer in each round, such as 50ms or 2s [default: 80ms in the main cells, else 50ms]
     #[arg(short, long, value_parser = units::parse_time)]
     pub time: Option<Duration>,
     /// Set the module's parameter `splice` for this run, and restore it afterwards; needs root [default: as it is]
@@ -79,6 +82,8 @@ pub struct RunOptions {
 pub enum Way {
     /// Anonymous pairs
     Pair,
+    /// Anonymous pairs that are bulk pipes, as from `bsdpipe run --bulk`
+    Bulk,
     /// Named FIFOs, on a mount of its own; needs root
     Fifo,
     /// /dev/bsdpipe0 and up, which must be idle; needs access to them
@@ -89,6 +94,7 @@ impl Way {
     pub fn peer(self) -> Peer {
         match self {
             Self::Pair => Peer::BsdPair,
+            Self::Bulk => Peer::BsdBulk,
             Self::Fifo => Peer::BsdFifo,
             Self::Device => Peer::BsdDevice,
         }

@@ -44,6 +44,39 @@ pub const CAT: Pipeline = Pipeline {
     units_per_piece: input::BLOCK,
 };
 
+pub const SEQ: Pipeline = Pipeline {
+    name: "seq",
+    about: "A real pipeline: seq into cat, where the writer is the slow stage",
+    programs: &["seq", "cat"],
+    // A piece is 25,000 lines of 10 bytes.
+    script: Script::Chain(&[
+        "seq $((10 ** 8)) $((10 ** 8 + $1 * 25000 - 1))",
+        "cat >/dev/null",
+    ]),
+    write_input: input::none,
+    usual_count: 64,
+    units_per_piece: 250_000,
+    ..CAT
+};
+
+pub const CUT: Pipeline = Pipeline {
+    name: "cut",
+    about: "A real pipeline: cut into wc -l",
+    programs: &["cut", "wc"],
+    script: Script::Chain(&["cut -d ' ' -f 2-6 text", "wc -l"]),
+    usual_count: 32,
+    ..CAT
+};
+
+pub const TR: Pipeline = Pipeline {
+    name: "tr",
+    about: "A real pipeline: cat, tr and cksum, where the middle stage is the slow one",
+    programs: &["cat", "tr", "cksum"],
+    script: Script::Chain(&["cat text", "tr a-z A-Z", "cksum"]),
+    usual_count: 96,
+    ..CAT
+};
+
 pub const TAR: Pipeline = Pipeline {
     name: "tar",
     about: "A real pipeline: tar into zstd",

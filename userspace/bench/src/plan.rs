@@ -11,13 +11,13 @@ use bsdpipe_harness::{Cpus, Peer, Placement, Shape};
 use itertools::{Itertools, iproduct};
 
 use crate::case::Case;
-use crate::options::{PEERS, Selection};
+use crate::options::{PEERS, Selection, Way};
 use crate::pipelines::takeover::Takeover;
 use crate::work::{Method, STREAM, WORKS, Work};
 
-/// Rounds, and the time of each. They keep a default run to about five minutes in an emulator.
-const WITH_FLOOR: (usize, Duration) = (9, Duration::from_millis(80));
-const WITHOUT_FLOOR: (usize, Duration) = (6, Duration::from_millis(50));
+/// Rounds, and the time of each. The main cells are the streams and round trips that have a target.
+const MAIN: (usize, Duration) = (9, Duration::from_millis(80));
+const OTHER: (usize, Duration) = (6, Duration::from_millis(50));
 /// A round of the memory work takes seconds, and varies little.
 const MEMORY_ROUNDS: usize = 1;
 
@@ -34,14 +34,18 @@ pub fn cases(selection: &Selection) -> Result<Vec<Case>> {
     for &work in works.iter().unique_by(|work| work.name) {
         let sizes = Some(work.sizes).filter(|sizes| !sizes.is_empty());
         let placements = chosen(&selection.placement, work.placements());
-        for (placement, size) in iproduct!(placements, chosen(&selection.size, sizes)) {
-            cases.push(Case::new(selection, work, size, placement)?);
+        let (sizes, gaps) = (
+            chosen(&selection.size, sizes),
+            chosen(&selection.gap, work.gaps_us()),
+        );
+        for (placement, size, gap_us) in iproduct!(placements, sizes, gaps) {
+            cases.push(Case::new(selection, work, size, gap_us, placement)?);
         }
     }
-    cases.retain(|case| case.floor.is_some() || !selection.floors);
+    cases.retain(|case| case.has_targets() || !selection.targets);
     ensure!(
         !cases.is_empty(),
-        "none of the chosen cells has a floor; leave out --floors"
+        "none of the chosen cells has a target; leave out --targets"
     );
     Ok(cases)
 }
@@ -86,6 +90,7 @@ impl Case {
         selection: &Selection,
         work: Work,
         size: Option<usize>,
+        gap_us: Option<u64>,
         placement: Option<Placement>,
     ) -> Result<Self> {
         if let (Method::Load(shape), Some(size)) = (work.method, size) {
@@ -96,38 +101,57 @@ impl Case {
                 );
             }
         }
-        let floor = size
-            .zip(placement)
-            .and_then(|(size, placement)| work.floor(size, placement));
-        let wants_all = selection.all_peers
-            || floor.is_some()
-            || matches!(work.method, Method::Load(Shape::Call));
-        let splices = matches!(work.method, Method::Load(shape) if shape.splices());
+        let mut case = Self {
+            work,
+            size,
+            placement,
+            gap_us,
+            peers: Vec::new(),
+            rounds: 0,
+            time: Duration::ZERO,
+        };
+        let (rounds, time) = match work.method {
+            Method::Memory => (MEMORY_ROUNDS, OTHER.1),
+            _ if case.is_main() => MAIN,
+            _ => OTHER,
+        };
+        case.peers = case.choose_peers(selection);
+        case.rounds = selection.rounds.map_or(rounds, usize::from);
+        case.time = selection.time.unwrap_or(time);
+        Ok(case)
+    }
+
+    fn is_main(&self) -> bool {
+        matches!(
+            self.work.method,
+            Method::Load(Shape::Stream | Shape::RoundTrip)
+        ) && self.has_targets()
+    }
+
+    fn choose_peers(&self, selection: &Selection) -> Vec<Peer> {
+        let method = self.work.method;
+        let wants_all =
+            selection.all_peers || self.is_main() || matches!(method, Method::Load(Shape::Call));
+        let splices = matches!(method, Method::Load(shape) if shape.splices());
         let others = match &selection.peers[..] {
             [] if wants_all => &PEERS[..],
             // Programs that splice for speed enlarge their pipes.
             [] if splices => &[Peer::LargePipe],
             chosen => chosen,
         };
-        let ways = selection.way.iter().map(|way| way.peer());
-        let peers = ways
+        let ways = match &selection.way[..] {
+            [] if self.has_targets() && !selection.policies => &[Way::Pair, Way::Bulk][..],
+            [] => &[Way::Pair],
+            chosen => chosen,
+        };
+        let peers = (ways.iter().map(|way| way.peer()))
             .chain([Peer::Pipe])
             .chain(others.iter().copied())
-            .chain([Peer::NullZero]);
-        let (rounds, time) = match (work.method, floor) {
-            (Method::Memory, _) => (MEMORY_ROUNDS, WITHOUT_FLOOR.1),
-            (_, Some(_)) => WITH_FLOOR,
-            (_, None) => WITHOUT_FLOOR,
-        };
-        Ok(Self {
-            work,
-            size,
-            placement,
-            floor,
-            peers: peers.filter(|&peer| work.suits(peer)).unique().collect(),
-            rounds: selection.rounds.map_or(rounds, usize::from),
-            time: selection.time.unwrap_or(time),
-        })
+            .chain([Peer::NullZero, Peer::CallAndCopy]);
+        peers
+            .filter(|&peer| self.work.suits(peer))
+            .unique()
+            .collect()
     }
 
     fn skip_reason(&self, cpus: &Cpus, takeover: &Takeover) -> Option<String> {
@@ -168,6 +192,7 @@ mod tests {
 
     use super::*;
     use crate::options::RunOptions;
+    use crate::results::Target;
 
     fn cases(options: &str) -> Result<Vec<Case>> {
         let command = Command::new("bench").no_binary_name(true);
@@ -185,23 +210,52 @@ mod tests {
     }
 
     #[test]
-    fn cells_with_a_floor_get_every_rival_and_seven_rounds() {
+    fn the_main_cells_get_both_kinds_every_rival_and_seven_rounds() {
         use Peer::*;
-        let cases = cases("--floors").unwrap();
-        assert_eq!(cases.len(), 16);
+        let cases = cases("--targets -w stream,round-trip").unwrap();
+        assert_eq!(cases.len(), 10);
         for case in cases {
             assert!(case.rounds >= 7);
-            assert_eq!(case.peers[..5], [BsdPair, Pipe, LargePipe, Fifo, Socket]);
+            assert_eq!(
+                case.peers[..6],
+                [BsdPair, BsdBulk, Pipe, LargePipe, Fifo, Socket]
+            );
         }
     }
 
     #[test]
     fn work_that_splices_meets_both_sizes_of_pipe() {
-        let cases = cases("-w sendfile,splice,splice-null,vmsplice,vmsplice-huge,relay").unwrap();
-        assert_eq!(cases.len(), 18);
+        use Peer::*;
+        let cases =
+            cases("-f -w sendfile,splice,splice-null,vmsplice,vmsplice-huge,relay").unwrap();
+        assert_eq!(cases.len(), 14);
         for case in cases {
-            assert_eq!(case.peers, [Peer::BsdPair, Peer::Pipe, Peer::LargePipe]);
+            assert_eq!(case.peers, [BsdPair, BsdBulk, Pipe, LargePipe]);
         }
+    }
+
+    #[test]
+    fn each_kind_has_its_own_targets() {
+        let targets = |options| {
+            let cell = cases(options).unwrap()[0].empty_cell();
+            let show = |it: &Target| format!("{} {:.2} {}", it.metric, it.bound, it.over);
+            [0, 1].map(|index| cell.series[index].targets.iter().map(show).join(", "))
+        };
+        assert_eq!(
+            targets("-s 64K -p one"),
+            ["rate 1.60 pipe", "rate 3.50 pipe"]
+        );
+        assert_eq!(targets("-s 64K -p unpinned --way pair,bulk"), ["", ""]);
+        assert_eq!(targets("-w relay"), ["rate 1.00 pipe", "rate 1.00 pipe-1m"]);
+        assert_eq!(targets("-w wait-room"), ["waiter_cpu_ns 1.10 pipe"; 2]);
+        assert_eq!(
+            targets("-w seq"),
+            [
+                "rate 0.97 pipe, cpu_ns 1.03 pipe",
+                "rate 0.91 slowest stage, cpu_ns 1.00 pipe"
+            ]
+        );
+        assert_eq!(targets("-w tr")[1], "cpu_ns 1.00 pipe");
     }
 
     #[test]
@@ -216,7 +270,13 @@ mod tests {
         );
         assert_eq!(
             case.peers,
-            [Peer::BsdDevice, Peer::BsdFifo, Peer::Pipe, Peer::Socket]
+            [
+                Peer::BsdDevice,
+                Peer::BsdFifo,
+                Peer::Pipe,
+                Peer::Socket,
+                Peer::CallAndCopy
+            ]
         );
         assert_eq!((case.rounds, case.time), (2, Duration::from_millis(7)));
     }
@@ -225,7 +285,7 @@ mod tests {
     fn impossible_choices_say_what_to_do() {
         for (options, advice) in [
             ("-w many-writers -s 8K", "--size up to 4096"),
-            ("-w epoll --floors", "leave out --floors"),
+            ("-w epoll --floors", "leave out --targets"),
             ("--cpus 1,1", "two different"),
         ] {
             assert!(

@@ -25,7 +25,8 @@ const ALWAYS: Tuning = Tuning {
 /// The names of the added series, and what they run under.
 const FIXED: [(&str, Tuning); 2] = [("mindirect=0", Tuning::RING), ("direct=always", ALWAYS)];
 
-/// A trial whose turns are taken by `measure`. If `compares`, it has a series for each fixed policy.
+/// A trial whose turns are taken by `measure`. If `compares`, it has a series for each fixed policy,
+/// on its first way into bsdpipe.
 pub fn trial(
     case: Case,
     cpus: &Cpus,
@@ -42,9 +43,9 @@ pub fn trial(
     let mut turns = Vec::from_iter(case.peers.iter().map(|&peer| (peer, Tuning::DEFAULT)));
     for (name, tuning) in FIXED.into_iter().filter(|_| compares) {
         cell.series.push(Series::new(name, Role::Shown));
-        turns.push((Peer::BsdPair, tuning));
+        turns.push((case.peers[0], tuning));
     }
-    let load = shape.of(case.size.unwrap_or(1));
+    let load = case.load()(shape);
     Ok(Trial::new(cell, case.rounds, move |index| {
         let (peer, tuning) = turns[index];
         let sample = measure(load, peer, tuning, layout, case.time)?;
@@ -53,7 +54,8 @@ pub fn trial(
 }
 
 pub fn table(page: &mut Page, results: &Results) {
-    let rows = results.subjects().filter_map(|(cell, subject)| {
+    let rows = results.cells.iter().filter_map(|cell| {
+        let subject = cell.with_role(Role::Subject)?;
         let [ring, direct] = FIXED.map(|(name, _)| cell.named(name));
         let (ring, direct) = (ring?, direct?);
         let ring_wins = ring.median(metric::RATE) >= direct.median(metric::RATE);

@@ -3,6 +3,7 @@
 //! The results as tables.
 
 mod pipelines;
+mod targets;
 
 use bsdpipe_harness::Peer;
 use bsdpipe_harness::stats::Estimate;
@@ -42,9 +43,11 @@ pub fn render(results: &Results, style: Style) -> String {
                 splices,
                 round_trips,
                 trickles,
+                waits,
                 calls,
                 memory,
                 limits,
+                targets::table,
             ];
             tables.iter().for_each(|table| table(&mut page, results));
             summary(results)
@@ -76,9 +79,9 @@ fn over_linux(cell: &Cell, series: &Series, metric: &str) -> Option<Estimate> {
 }
 
 fn timed_subjects(results: &Results) -> impl Iterator<Item = (&Cell, &Series, Estimate)> {
-    results
-        .subjects()
-        .filter_map(|(cell, subject)| Some((cell, subject, cell.ratio(subject, metric::RATE)?)))
+    // Paced work has the speed that it is given.
+    let subjects = results.subjects().filter(|(cell, _)| cell.gap_us.is_none());
+    subjects.filter_map(|(cell, subject)| Some((cell, subject, cell.ratio(subject, metric::RATE)?)))
 }
 
 fn has_other_ways(results: &Results) -> bool {
@@ -101,7 +104,15 @@ fn speeds(page: &mut Page, results: &Results) {
             .median("bsdpipe", subject.estimate(metric::RATE), rate)
             .median("Linux", linux, rate)
             .ratio("Speed", Some(speed))
-            .figure("Floor", cell.floor.map(|floor| floor.to_string()))
+            .figure(
+                "Floor",
+                cell.floor_of(subject).map(|floor| floor.to_string()),
+            )
+            .median(
+                "Of limit",
+                cell.speed(&subject.peer, Peer::CallAndCopy.name()),
+                percent,
+            )
             .median("Over best", over_best, ratio)
             .words("Rival", best.map_or("", |best| &best.peer))
             .median("CPU", cell.ratio(subject, metric::CPU_NS), ratio)
@@ -121,7 +132,9 @@ fn losses(cell: &Cell, subject: &Series, speed: Estimate) -> Vec<&'static str> {
         .filter(|best| best.role == Role::Rival)
         .and_then(|best| subject.over(best, metric::RATE));
     let cpu = cell.ratio(subject, metric::CPU_NS);
-    let is_under_floor = cell.floor.is_some_and(|floor| speed.median < floor);
+    let is_under_floor = cell
+        .floor_of(subject)
+        .is_some_and(|floor| speed.median < floor);
     let is_behind = over_rival.is_some_and(|speed| speed.is_below(1.0));
     let losses = [
         speed.is_below(1.0).then_some("slower"),
@@ -179,6 +192,26 @@ fn trickles(page: &mut Page, results: &Results) {
             .ratio("Over Linux", over_linux(cell, series, metric::CPU_NS))
     });
     page.table("CPU time of one write a millisecond", rows);
+}
+
+fn waits(page: &mut Page, results: &Results) {
+    let rows = in_unit(results, unit::MESSAGE).map(|(cell, series)| {
+        let cost = series.estimate(metric::WAITER_CPU_NS);
+        let rate = series.estimate(metric::RATE);
+        let share = cost
+            .zip(rate)
+            .map(|(cost, rate)| cost.median * rate.median / 1e9);
+        Row::of(cell)
+            .words("Peer", &series.peer)
+            .median("Period", rate, |rate| units::rate(rate, &cell.unit))
+            .median("CPU a message", cost, units::time)
+            .figure("Of a CPU", share.map(percent))
+            .ratio(
+                "Over Linux",
+                over_linux(cell, series, metric::WAITER_CPU_NS),
+            )
+    });
+    page.table("CPU time of the side that waits", rows);
 }
 
 /// By CPU time, which unlike the rate leaves out whatever else ran.
@@ -242,16 +275,14 @@ fn details(page: &mut Page, results: &Results) {
 }
 
 fn summary(results: &Results) -> Vec<String> {
-    let (mut faster, mut slower, mut even, mut unjudged, mut floors, mut met) = (0, 0, 0, 0, 0, 0);
-    for (cell, _, speed) in timed_subjects(results) {
+    let (mut faster, mut slower, mut even, mut unjudged) = (0, 0, 0, 0);
+    for (_, _, speed) in timed_subjects(results) {
         match speed.interval {
             None => unjudged += 1,
             _ if speed.is_above(1.0) => faster += 1,
             _ if speed.is_below(1.0) => slower += 1,
             _ => even += 1,
         }
-        floors += usize::from(cell.floor.is_some());
-        met += usize::from(cell.floor.is_some_and(|floor| speed.median >= floor));
     }
     let mut lines = Vec::new();
     if faster + slower + even > 0 {
@@ -263,9 +294,7 @@ fn summary(results: &Results) -> Vec<String> {
             "With under 6 rounds, and so no interval: {unjudged}."
         ));
     }
-    if floors > 0 {
-        lines.push(format!("Floors met: {met} of {floors}."));
-    }
+    lines.extend(targets::summary(results));
     lines
 }
 
@@ -296,7 +325,7 @@ mod tests {
             "memcpy 64 KiB 5.00 GB/s",
             "stream 64 KiB two vmsplice 1.20 GB/s",
             "Against Linux's default pipe: 1 faster, 1 slower, 0 within noise.",
-            "Floors met: 1 of 2.",
+            "Targets met: 1 of 2.",
         ] {
             assert!(report.contains(expected), "no {expected:?} in\n{report}");
         }

@@ -6,6 +6,7 @@
 //! metrics are ignored, and a new field needs a default. Only a change of meaning raises `VERSION`.
 
 mod cell;
+mod target;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -17,6 +18,7 @@ use bsdpipe_harness::{Placement, stats::Estimate};
 use serde::{Deserialize, Serialize};
 
 pub use self::cell::{Cell, Role, Series};
+pub use self::target::{SLOWEST_STAGE, Target};
 use crate::machine::Machine;
 pub use crate::names::{metric, unit};
 

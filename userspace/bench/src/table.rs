@@ -25,9 +25,10 @@ impl Row {
         Self::default().words("Work", &cell.work).place(cell)
     }
 
-    /// Adds the cell's size and placement.
+    /// Adds the cell's size, gap and placement.
     pub fn place(self, cell: &Cell) -> Self {
         self.figure("Size", cell.size.map(units::size))
+            .figure("Gap", cell.gap_us.map(units::gap))
             .words("CPUs", cell.placement.as_deref().unwrap_or_default())
     }
 

@@ -41,6 +41,10 @@ pub fn size(bytes: u64) -> String {
     }
 }
 
+pub fn gap(microseconds: u64) -> String {
+    format!("{microseconds} µs")
+}
+
 pub fn placement(name: &str) -> String {
     match name {
         "two" => "two CPUs",

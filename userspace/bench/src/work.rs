@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The catalogue of work: how each kind is measured, at which sizes, and the speed expected of it.
+//! The catalogue of work: how each kind is measured, and at which sizes.
 
 use bsdpipe_harness::{Peer, Placement, Shape};
 use clap::ValueEnum;
@@ -19,8 +19,6 @@ pub struct Work {
     pub unit: &'static str,
     /// Those of a default run. Work that has none takes none from `--size` either.
     pub sizes: &'static [usize],
-    /// A size, and its floor on two CPUs and on one.
-    floors: &'static [(usize, f64, f64)],
 }
 
 /// What measures a kind of work.
@@ -33,49 +31,49 @@ pub enum Method {
     Pipeline(&'static Pipeline),
 }
 
-pub const STREAM: Work = Work::load("stream", Shape::Stream, "One writer and one reader")
-    .at(&[
-        1,
-        64,
-        512,
-        4 * KIB,
-        8 * KIB,
-        16 * KIB,
-        64 * KIB,
-        128 * KIB,
-        256 * KIB,
-        MIB,
-        4 * MIB,
-    ])
-    .with_floors(&[
-        (512, 1.6, 1.6),
-        (4 * KIB, 2.2, 2.5),
-        (8 * KIB, 3.0, 2.5),
-        (64 * KIB, 5.0, 2.7),
-        (128 * KIB, 6.5, 2.8),
-        (MIB, 9.0, 3.7),
-    ]);
+pub const STREAM: Work = Work::load("stream", Shape::Stream, "One writer and one reader").at(&[
+    1,
+    64,
+    512,
+    4 * KIB,
+    8 * KIB,
+    16 * KIB,
+    64 * KIB,
+    128 * KIB,
+    256 * KIB,
+    MIB,
+    4 * MIB,
+]);
+
+/// The gaps of paced work, in microseconds.
+const GAPS_US: [u64; 6] = [5, 20, 50, 150, 400, 1000];
 
 #[rustfmt::skip]
-pub const WORKS: [Work; 33] = [
+pub const WORKS: [Work; 40] = [
     STREAM,
-    Work::load("computing", Shape::Computing, "Both sides hash every byte")
-        .at(&[64 * KIB]).with_floors(&[(64 * KIB, 1.2, 1.1)]),
-    Work::load("round-trip", Shape::RoundTrip, "A message and its echo")
-        .at(&[1]).with_floors(&[(1, 30.0, 1.0)]).counting(unit::TRIP),
+    Work::load("computing", Shape::Computing, "Both sides hash every byte").at(&[64 * KIB]),
+    Work::load("round-trip", Shape::RoundTrip, "A message and its echo").at(&[1]).counting(unit::TRIP),
+    Work::load("request", Shape::Request, "Eight writes, and then a wait for their answer")
+        .at(&[512, 16 * KIB]).counting(unit::TRIP),
     Work::load("short-reads", Shape::ShortReads, "Reads of a sixteenth of the write size").at(&[64 * KIB]),
     Work::load("long-reads", Shape::LongReads, "Reads of sixteen times the write size").at(&[4 * KIB]),
     Work::load("epoll", Shape::Epoll, "A non-blocking reader that waits in epoll").at(&[64 * KIB]),
     Work::load("many-writers", Shape::ManyWriters, "Four writers and one reader").at(&[4 * KIB]),
     Work::load("crowd", Shape::Crowd, "Sixteen streams on two CPUs").at(&[64 * KIB]),
     Work::load("sendfile", Shape::Sendfile, "A file sent in by sendfile").at(&[128 * KIB]),
-    Work::load("splice", Shape::Splice, "A file sent in by splice").at(&[128 * KIB]),
+    Work::load("splice", Shape::Splice, "A file sent in by splice").at(&[20 * KIB, 128 * KIB]),
     Work::load("splice-null", Shape::SpliceToNull, "A file spliced in, and out to /dev/null").at(&[128 * KIB]),
     Work::load("vmsplice", Shape::Vmsplice, "A stream sent in by vmsplice").at(&[128 * KIB]),
     Work::load("vmsplice-huge", Shape::HugePagesToNull, "Huge pages sent in by vmsplice, and spliced out to /dev/null")
         .at(&[128 * KIB]),
     Work::load("relay", Shape::Relay, "A stream through a process that only splices").at(&[128 * KIB]),
     Work::load("trickle", Shape::Trickle, "One write a millisecond").at(&[64]).counting(unit::WRITE),
+    Work::load("wait-data", Shape::PacedWriter, "The CPU time of a reader that gets a message after each gap")
+        .at(&[64]).counting(unit::MESSAGE),
+    Work::load("wait-room", Shape::PacedReader, "The CPU time of a writer to a full pipe, which is read after each gap")
+        .at(&[4 * KIB]).counting(unit::MESSAGE),
+    Work::load("wait-answer", Shape::PacedEcho, "The CPU time of a client whose answer comes after a gap")
+        .at(&[64]).counting(unit::MESSAGE),
     Work::load("call", Shape::Call, "A 1-byte write and read in one process, beside /dev/null and /dev/zero")
         .counting(unit::CALL),
     Work::new("memory", Method::Memory, "Kernel memory of an empty pair, 3 seconds after its traffic")
@@ -83,6 +81,9 @@ pub const WORKS: [Work; 33] = [
     Work::new("memcpy", Method::Memcpy, "A limit: copying memory").at(&[4 * KIB, 64 * KIB, MIB]),
     Work::new("null-call", Method::NullCall, "A limit: a system call that does nothing").counting(unit::CALL),
     Work::pipeline(&pipelines::CAT),
+    Work::pipeline(&pipelines::SEQ),
+    Work::pipeline(&pipelines::CUT),
+    Work::pipeline(&pipelines::TR),
     Work::pipeline(&pipelines::TAR),
     Work::pipeline(&pipelines::LZ4),
     Work::pipeline(&pipelines::UNZSTD),
@@ -106,7 +107,6 @@ impl Work {
             method,
             unit: unit::BYTE,
             sizes: &[],
-            floors: &[],
         }
     }
 
@@ -122,10 +122,6 @@ impl Work {
         Self { sizes, ..self }
     }
 
-    const fn with_floors(self, floors: &'static [(usize, f64, f64)]) -> Self {
-        Self { floors, ..self }
-    }
-
     const fn counting(self, unit: &'static str) -> Self {
         Self { unit, ..self }
     }
@@ -134,26 +130,24 @@ impl Work {
     pub fn placements(self) -> Option<&'static [Placement]> {
         match self.method {
             Method::Load(Shape::Call) | Method::Memory | Method::Memcpy | Method::NullCall => None,
+            // On one CPU, the waiter would have no time in which to spin.
+            Method::Load(shape) if shape.is_paced() => Some(&[Placement::Two]),
             Method::Load(_) => Some(&Placement::ALL),
             Method::Pipeline(_) => Some(&[Placement::Unpinned]),
         }
     }
 
+    /// The gaps of a default run, or `None` for work that is not paced.
+    pub fn gaps_us(self) -> Option<&'static [u64]> {
+        matches!(self.method, Method::Load(shape) if shape.is_paced()).then_some(&GAPS_US)
+    }
+
     pub fn suits(self, peer: Peer) -> bool {
         match self.method {
             Method::Load(shape) => shape.suits(peer),
-            Method::Memory | Method::Pipeline(_) => matches!(peer, Peer::BsdPair | Peer::Pipe),
+            Method::Memory => matches!(peer, Peer::BsdPair | Peer::Pipe),
+            Method::Pipeline(_) => matches!(peer, Peer::BsdPair | Peer::BsdBulk | Peer::Pipe),
             Method::Memcpy | Method::NullCall => false,
-        }
-    }
-
-    /// The least speed, over Linux's default pipe, that bsdpipe is meant to reach.
-    pub fn floor(self, size: usize, placement: Placement) -> Option<f64> {
-        let &(_, on_two, on_one) = self.floors.iter().find(|floor| floor.0 == size)?;
-        match placement {
-            Placement::Two => Some(on_two),
-            Placement::One => Some(on_one),
-            Placement::Unpinned => None,
         }
     }
 }

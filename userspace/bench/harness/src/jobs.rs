@@ -36,6 +36,8 @@ pub struct Side {
     pub size: usize,
     pub pattern: Pattern,
     pub computes: bool,
+    /// How long it stays busy over each buffer.
+    pub gap: Duration,
 }
 
 impl Side {
@@ -45,6 +47,7 @@ impl Side {
             size,
             pattern: Pattern::new(size),
             computes: false,
+            gap: Duration::ZERO,
         }
     }
 
@@ -63,6 +66,11 @@ impl Side {
         if self.computes {
             let step = |hash: u64, &byte| (hash ^ u64::from(byte)).wrapping_mul(0x100_0000_01b3);
             black_box(buffer.iter().fold(0xcbf2_9ce4_8422_2325, step));
+        }
+        // Not a sleep, which cannot keep a pace of microseconds.
+        if !self.gap.is_zero() {
+            let end = Instant::now() + self.gap;
+            while Instant::now() < end {}
         }
     }
 }
@@ -98,19 +106,25 @@ pub fn receive(meter: &mut Meter, mut reader: impl Read, mut side: Side) -> Resu
     Ok(())
 }
 
-/// Sends a message and waits for it to come back, over and over.
-pub fn ping(meter: &mut Meter, mut ends: Channel<impl End>, side: Side) -> Result<()> {
+/// Sends `writes` messages and waits for the last to come back, over and over.
+pub fn ping(
+    meter: &mut Meter,
+    mut ends: Channel<impl End>,
+    mut side: Side,
+    writes: usize,
+) -> Result<()> {
     let (mut message, mut reply) = (buffer(side.size)?, buffer(side.size)?);
-    let (mut sent, mut received) = (side, side);
     let mut trips_ns = vec![u32::MAX; KEPT_TRIPS];
     let mut trips = 0;
     meter.start();
     let mut began = Instant::now();
     while meter.is_running() {
-        sent.produce(&mut message);
-        ends.writer.write_all(&message).context("write")?;
+        for _ in 0..writes {
+            side.produce(&mut message);
+            ends.writer.write_all(&message).context("write")?;
+        }
         ends.reader.read_exact(&mut reply).context("read")?;
-        received.consume(&reply)?;
+        ensure!(*reply == *message, "the answer is not what was sent");
         let now = Instant::now();
         trips_ns[trips % KEPT_TRIPS] = (now - began).as_nanos().try_into().unwrap_or(u32::MAX);
         trips += usize::from(meter.is_timing());
@@ -127,16 +141,23 @@ pub fn ping(meter: &mut Meter, mut ends: Channel<impl End>, side: Side) -> Resul
     Ok(())
 }
 
-/// Sends back each whole message.
-pub fn echo(meter: &mut Meter, mut ends: Channel<impl End>, mut side: Side) -> Result<()> {
+/// Reads `writes` whole messages and sends back the last, over and over.
+pub fn echo(
+    meter: &mut Meter,
+    mut ends: Channel<impl End>,
+    mut side: Side,
+    writes: usize,
+) -> Result<()> {
     let mut message = buffer(side.size)?;
     meter.start();
     loop {
-        match ends.reader.read_exact(&mut message) {
-            Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(()),
-            outcome => outcome.context("read")?,
+        for _ in 0..writes {
+            match ends.reader.read_exact(&mut message) {
+                Err(error) if error.kind() == ErrorKind::UnexpectedEof => return Ok(()),
+                outcome => outcome.context("read")?,
+            }
+            side.consume(&message)?;
         }
-        side.consume(&message)?;
         ends.writer.write_all(&message).context("write")?;
         meter.count(side.size);
     }

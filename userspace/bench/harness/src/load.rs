@@ -10,6 +10,7 @@ use anyhow::{Result, ensure};
 use crate::end::End;
 use crate::jobs::splicing::{self, FileCall};
 use crate::jobs::{self, Side};
+use crate::limits;
 use crate::meter::Meter;
 use crate::pages::Pages;
 use crate::pattern::Pattern;
@@ -22,6 +23,9 @@ use crate::workers::{Role, Sample, Spawn, Worker, Workers};
 const WRITERS: usize = 4;
 const CROWD_STREAMS: usize = 16;
 const READ_SIZE_FACTOR: usize = 16;
+const REQUEST_WRITES: usize = 8;
+/// The least that a paced writer's reader asks for, so that it can take a batch of messages at once.
+const STDIO_BUFFER: usize = 4096;
 const TRICKLE_PAUSE: Duration = Duration::from_millis(1);
 
 /// Who sends and who receives, and with which calls.
@@ -57,6 +61,14 @@ pub enum Shape {
     Relay,
     /// A message and its echo, through two channels.
     RoundTrip,
+    /// Eight writes, and an echo of the last.
+    Request,
+    /// A stream whose writer is busy for the gap before each write, so that the reader waits.
+    PacedWriter,
+    /// A stream whose reader is busy for the gap after each read, so that the writer waits for room.
+    PacedReader,
+    /// A round trip whose echo is busy for the gap before it answers.
+    PacedEcho,
     /// A small write and its read, in one process.
     Call,
 }
@@ -64,25 +76,40 @@ pub enum Shape {
 impl Shape {
     /// This traffic, in writes of `size`.
     pub fn of(self, size: usize) -> Load {
-        Load { shape: self, size }
+        Load {
+            shape: self,
+            size,
+            gap: Duration::ZERO,
+        }
     }
 
     /// How many channels are open at once.
     pub fn channels(self) -> usize {
         match self {
             Self::Crowd => CROWD_STREAMS,
-            _ => self.hops(),
+            Self::Relay | Self::RoundTrip | Self::Request | Self::PacedEcho => 2,
+            _ => 1,
         }
+    }
+
+    /// Whether one side keeps the pace of [`Load::gap`], and the other waits for it.
+    pub fn is_paced(self) -> bool {
+        matches!(
+            self,
+            Self::PacedWriter | Self::PacedReader | Self::PacedEcho
+        )
     }
 
     /// Whether `peer` can carry this traffic.
     pub fn suits(self, peer: Peer) -> bool {
         match peer {
             Peer::NullZero => self == Self::Call,
+            Peer::CallAndCopy => self == Self::Stream,
             Peer::Socket => self == Self::Sendfile || !self.splices(),
             // It takes the place of a sender that only writes.
             Peer::Vmsplice => match self {
-                Self::Trickle | Self::RoundTrip | Self::Call => false,
+                Self::Trickle | Self::RoundTrip | Self::Request | Self::Call => false,
+                _ if self.is_paced() => false,
                 _ => self == Self::Relay || !self.splices(),
             },
             _ => true,
@@ -125,10 +152,11 @@ impl Shape {
         }
     }
 
-    /// How many channels each byte passes through.
-    fn hops(self) -> usize {
+    /// How many bytes the channels deliver for each that the receiver counts.
+    fn deliveries(self) -> usize {
         match self {
-            Self::Relay | Self::RoundTrip => 2,
+            Self::Relay | Self::RoundTrip | Self::PacedEcho => 2,
+            Self::Request => REQUEST_WRITES + 1,
             _ => 1,
         }
     }
@@ -141,6 +169,8 @@ pub struct Load {
     pub shape: Shape,
     /// Bytes in each write.
     pub size: usize,
+    /// How long the busy side of a paced shape takes over each message.
+    pub gap: Duration,
 }
 
 impl Load {
@@ -186,13 +216,23 @@ impl Load {
             peer,
             layout,
         };
-        let workers = Workers::warm_up(workers(round, &mut channels)?, spawn, time)?;
+        let workers = match peer {
+            Peer::CallAndCopy => vec![limits::call_and_copy(self.size, layout)?],
+            _ => workers(round, &mut channels)?,
+        };
+        let workers = Workers::warm_up(workers, spawn, time)?;
         channels.begin()?;
         let mut sample = workers.measure(time)?;
+        let receiver = sample.receiver_cpu_ns_per_byte;
+        sample.waiter_cpu_ns_per_byte = match self.shape {
+            Shape::PacedWriter | Shape::PacedEcho => Some(receiver),
+            Shape::PacedReader => Some(sample.cpu_ns_per_byte - receiver),
+            _ => None,
+        };
         if self.shape.splices() {
             sample.copies = channels.copies()?;
         }
-        sample.traffic = channels.verify(sample.total_bytes * self.shape.hops() as u64)?;
+        sample.traffic = channels.verify(sample.total_bytes * self.shape.deliveries() as u64)?;
         Ok(sample)
     }
 }
@@ -241,13 +281,15 @@ impl Round {
         let side = self.side(load.size);
         let mut workers = Vec::new();
         match load.shape {
-            Shape::RoundTrip => {
+            Shape::RoundTrip | Shape::Request | Shape::PacedEcho => {
+                let writes = load.shape.deliveries() - 1;
+                let busy_side = self.paced(side, Shape::PacedEcho);
                 let (client, echo) = cross(channels.open()?, channels.open()?);
                 workers.push(Worker::new(Role::Receiver, layout.writers, move |meter| {
-                    jobs::ping(meter, client, side)
+                    jobs::ping(meter, client, side, writes)
                 }));
                 workers.push(Worker::new(Role::Sender, layout.readers, move |meter| {
-                    jobs::echo(meter, echo, side)
+                    jobs::echo(meter, echo, busy_side, writes)
                 }));
             }
             Shape::ManyWriters => {
@@ -298,18 +340,21 @@ impl Round {
 
     fn writer(self, writer: impl End) -> Worker {
         let pause = (self.load.shape == Shape::Trickle).then_some(TRICKLE_PAUSE);
+        let side = self.paced(self.side(self.load.size), Shape::PacedWriter);
         Worker::new(Role::Sender, self.layout.writers, move |meter| {
-            jobs::send(meter, writer, self.side(self.load.size), pause)
+            jobs::send(meter, writer, side, pause)
         })
     }
 
     fn reader(self, reader: impl End) -> Worker {
-        let Load { shape, size } = self.load;
+        let Load { shape, size, .. } = self.load;
         let side = self.side(match shape {
             Shape::ShortReads => size.div_ceil(READ_SIZE_FACTOR),
             Shape::LongReads => size * READ_SIZE_FACTOR,
+            Shape::PacedWriter => size.max(STDIO_BUFFER),
             _ => size,
         });
+        let side = self.paced(side, Shape::PacedReader);
         Worker::new(
             Role::Receiver,
             self.layout.readers,
@@ -326,7 +371,7 @@ impl Round {
     }
 
     fn side(self, buffer_size: usize) -> Side {
-        let Load { shape, size } = self.load;
+        let Load { shape, size, .. } = self.load;
         let endless = Pattern::new(size);
         let pattern = match (shape, self.peer) {
             (Shape::Sendfile | Shape::Splice, _) => endless.repeating(splicing::FILE_SIZE),
@@ -337,7 +382,16 @@ impl Round {
             size: buffer_size,
             pattern,
             computes: shape == Shape::Computing,
+            gap: Duration::ZERO,
         }
+    }
+
+    /// Gives `side` the gap, if the round is of the `shape` in which it keeps the pace.
+    fn paced(self, mut side: Side, shape: Shape) -> Side {
+        if self.load.shape == shape {
+            side.gap = self.load.gap;
+        }
+        side
     }
 }
 

@@ -8,7 +8,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use std::os::unix::net::UnixStream;
 
 use anyhow::{Context, Result, bail, ensure};
-use bsdpipe::{Counters, Mark};
+use bsdpipe::{Counters, Mark, PipeOptions};
 use rustix::fs::{CWD, Mode, OFlags, fcntl_setfl, mkfifoat, openat};
 use rustix::mount::{FsMountFlags, FsOpenFlags, MountAttrFlags, fsconfig_create, fsmount, fsopen};
 use rustix::pipe::{PipeFlags, fcntl_setpipe_size, pipe_with};
@@ -21,6 +21,8 @@ pub(crate) const LARGE_PIPE_SIZE: usize = 1 << 20;
 pub enum Peer {
     /// An anonymous bsdpipe.
     BsdPair,
+    /// An anonymous bulk pipe.
+    BsdBulk,
     /// A named FIFO on a bsdpipe file system.
     BsdFifo,
     /// `/dev/bsdpipe0` and its siblings.
@@ -37,6 +39,8 @@ pub enum Peer {
     Vmsplice,
     /// Writes to `/dev/null` and reads from `/dev/zero`: the calls alone.
     NullZero,
+    /// No channel: for each write, one process makes a system call and one copy.
+    CallAndCopy,
 }
 
 /// The two ends of an open [`Peer`].
@@ -52,6 +56,7 @@ impl Peer {
     pub const fn name(self) -> &'static str {
         match self {
             Self::BsdPair => "bsdpipe",
+            Self::BsdBulk => "bsdpipe-bulk",
             Self::BsdFifo => "bsdpipe-fifo",
             Self::BsdDevice => "bsdpipe-device",
             Self::Pipe => "pipe",
@@ -60,12 +65,16 @@ impl Peer {
             Self::Socket => "socket",
             Self::Vmsplice => "vmsplice",
             Self::NullZero => "null-zero",
+            Self::CallAndCopy => "call-and-copy",
         }
     }
 
     /// Whether this is one of the ways into bsdpipe.
     pub fn is_bsdpipe(self) -> bool {
-        matches!(self, Self::BsdPair | Self::BsdFifo | Self::BsdDevice)
+        matches!(
+            self,
+            Self::BsdPair | Self::BsdBulk | Self::BsdFifo | Self::BsdDevice
+        )
     }
 
     /// Fails, with the cause and what to do, if this process cannot use the peer.
@@ -89,10 +98,20 @@ impl Peer {
         }
     }
 
+    /// Fails if this peer is a bulk pipe, and the pipe that has these `counters` is not.
+    pub fn prove_bulk(self, counters: &Counters) -> Result<()> {
+        ensure!(
+            self != Self::BsdBulk || counters.bulk != 0,
+            "the pipe is not a bulk pipe; is this user past half of max_user_size?"
+        );
+        Ok(())
+    }
+
     /// Opens a channel. `number` tells apart those that are open at once.
     pub(crate) fn open(self, number: usize) -> Result<Channel> {
         match self {
             Self::BsdPair => Ok(Channel::new(bsdpipe::pipe()?)),
+            Self::BsdBulk => Ok(Channel::new(PipeOptions::new().bulk(true).create()?)),
             Self::BsdFifo => Channel::fifo_in(mount_bsdpipe()?),
             Self::BsdDevice => Channel::device(number),
             Self::Pipe | Self::Vmsplice => {
@@ -109,7 +128,7 @@ impl Peer {
                 on_linux(|| Channel::fifo_in(File::open(folder.path())?))
             }
             Self::Socket => Ok(Channel::new(UnixStream::pair()?)),
-            Self::NullZero => Ok(Channel {
+            Self::NullZero | Self::CallAndCopy => Ok(Channel {
                 reader: File::open("/dev/zero")?,
                 writer: File::options().write(true).open("/dev/null")?,
             }),

@@ -33,15 +33,15 @@ impl Traffic {
     }
 
     fn between(before: &[Counters], after: &[Counters]) -> Self {
-        let growth = |counter: fn(&Counters) -> u64| {
+        let rise = |counter: fn(&Counters) -> u64| {
             after.iter().map(counter).sum::<u64>() - before.iter().map(counter).sum::<u64>()
         };
         Self {
-            bytes: growth(Counters::delivered_bytes),
-            direct_bytes: growth(|counters| counters.direct_bytes),
-            recalls: growth(|counters| counters.recalls),
-            spins: growth(|counters| counters.spins),
-            sleeps: growth(|counters| counters.sleeps),
+            bytes: rise(Counters::delivered_bytes),
+            direct_bytes: rise(|counters| counters.direct_bytes),
+            recalls: rise(|counters| counters.recalls),
+            spins: rise(|counters| counters.spins),
+            sleeps: rise(|counters| counters.sleeps),
         }
     }
 }
@@ -93,6 +93,7 @@ impl<E: End> Channels<E> {
     pub fn open(&mut self) -> Result<Channel<E>> {
         let channel = E::open(self.peer, self.readers.len())?;
         if self.peer.is_bsdpipe() {
+            self.peer.prove_bulk(&channel.reader.counters()?)?;
             self.readers.push(channel.reader.duplicate()?);
         }
         Ok(channel)

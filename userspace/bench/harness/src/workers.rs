@@ -71,6 +71,10 @@ pub struct Sample {
     pub bytes_per_second: f64,
     /// The run time of all workers together, in user space and in the kernel.
     pub cpu_ns_per_byte: f64,
+    /// The receivers' part of that.
+    pub(crate) receiver_cpu_ns_per_byte: f64,
+    /// The part of the side that only waits. Present where the other side keeps a pace.
+    pub waiter_cpu_ns_per_byte: Option<f64>,
     /// Bytes received in all, warm-up included.
     pub total_bytes: u64,
     /// Present for round trips.
@@ -209,6 +213,9 @@ impl Workers {
         Ok(Sample {
             bytes_per_second: received(|slot| &slot.timed_bytes) as f64 * 1e9 / wall_ns,
             cpu_ns_per_byte,
+            receiver_cpu_ns_per_byte: received(|slot| &slot.cpu_ns) as f64
+                / received(|slot| &slot.timed_bytes) as f64,
+            waiter_cpu_ns_per_byte: None,
             total_bytes,
             latency: (latency.p99_ns > 0).then_some(latency),
             traffic: None,

@@ -9,7 +9,7 @@ use super::frame::Files;
 use super::lines;
 use super::rows::{self, Row};
 use super::scale::Scale;
-use crate::results::{Results, metric};
+use crate::results::{Results, metric, unit};
 use crate::units;
 
 pub fn all(results: &Results) -> Result<Files> {
@@ -28,7 +28,7 @@ pub fn all(results: &Results) -> Result<Files> {
 fn speeds(results: &Results, only_floors: bool) -> Result<Option<String>> {
     let subjects = results
         .subjects()
-        .filter(|(cell, _)| cell.floor.is_some() || !only_floors);
+        .filter(|(cell, subject)| cell.floor_of(subject).is_some() || !only_floors);
     let rows = subjects.filter_map(|(cell, subject)| {
         let way = subject.peer.trim_start_matches("bsdpipe");
         let label = match way.trim_start_matches('-') {
@@ -36,7 +36,7 @@ fn speeds(results: &Results, only_floors: bool) -> Result<Option<String>> {
             way => format!("{}, {way}", cell.title()),
         };
         let speed = cell.ratio(subject, metric::RATE)?;
-        Some(Row::speed(label, speed, cell.floor))
+        Some(Row::speed(label, speed, cell.floor_of(subject)))
     });
     let titles = [
         "Speed of bsdpipe over Linux's default pipe",
@@ -47,7 +47,9 @@ fn speeds(results: &Results, only_floors: bool) -> Result<Option<String>> {
 
 fn round_trips(results: &Results) -> Result<Option<String>> {
     let rows = results.series().filter_map(|(cell, series)| {
-        let middle = series.median(metric::MEDIAN_NS)?;
+        let middle = series
+            .median(metric::MEDIAN_NS)
+            .filter(|_| cell.unit == unit::TRIP)?;
         let tail = series.median(metric::P99_NS)?;
         let label = format!("{}: {}", cell.title(), series.peer);
         Some(Row::new(label, middle, units::time, series.role).spanning((middle, tail)))

@@ -16,8 +16,8 @@ use crate::units;
 /// The legend has a margin of its own, where it hides no data.
 const LEGEND: u32 = 190;
 
-/// Okabe and Ito's colours, which most colour-blind readers can tell apart.
-const COLOURS: [RGBColor; 8] = [
+/// Okabe and Ito's colours, which most colour-blind readers can tell apart, and Tol's indigo.
+const COLOURS: [RGBColor; 9] = [
     WIN,
     BLACK,
     RGBColor(230, 159, 0),
@@ -26,6 +26,7 @@ const COLOURS: [RGBColor; 8] = [
     RGBColor(204, 121, 167),
     RGBColor(86, 180, 233),
     GREY,
+    RGBColor(51, 34, 136),
 ];
 
 /// Points of one colour.

@@ -101,6 +101,7 @@ impl Workload {
                 bail!("the shell got a bsdpipe; allow personality(2), or turn takeover off")
             }
             (true, Some(counters)) if counters.delivered_bytes() > 0 => {
+                peer.prove_bulk(&counters)?;
                 self.check_delivered(counters.delivered_bytes())?;
                 let share = counters.direct_bytes as f64 / counters.delivered_bytes() as f64;
                 Ok(figures
@@ -162,7 +163,8 @@ impl Workload {
         let mut command = Command::new("bash");
         if peer.is_bsdpipe() {
             command = Command::new(env::current_exe()?);
-            command.args(["run", "--", "bash"]);
+            let bulk = (peer == Peer::BsdBulk).then_some("--bulk");
+            command.arg("run").args(bulk).args(["--", "bash"]);
         }
         let script = format!("{PRELUDE}{script}");
         command

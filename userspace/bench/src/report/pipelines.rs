@@ -4,23 +4,25 @@
 
 use bsdpipe_harness::stats::Estimate;
 
-use crate::results::{Cell, Results, Role, Series, metric};
+use crate::results::{Results, Role, metric};
 use crate::table::{Page, Row};
 use crate::units::{self, percent, ratio};
 
 pub fn stages(page: &mut Page, results: &Results) {
+    let names_the_way = super::has_other_ways(results);
     let rows = results.subjects().filter_map(|(cell, subject)| {
         let source = match subject.median(metric::TAKEOVER)? > 0.0 {
             true => "takeover",
             false => "library",
         };
-        let stage = slowest_stage(cell);
+        let stage = cell.slowest_stage();
         // One rate over another is the second's time over the first's.
         let over_stage = |series| stage?.over(series, metric::RATE);
         let linux = cell.with_role(Role::Baseline).and_then(over_stage);
         let ours = over_stage(subject);
         let removed = linux.zip(ours).and_then(removed);
         let row = Row::of(cell)
+            .words("Way", if names_the_way { &subject.peer } else { "" })
             .words("Pipes from", source)
             .median("Speed", cell.ratio(subject, metric::RATE), ratio)
             .words("Slowest stage", stage.map_or("", |stage| &stage.peer))
@@ -33,12 +35,6 @@ pub fn stages(page: &mut Page, results: &Results) {
         "Real pipelines: speed over Linux's pipe, and time over that of the slowest stage alone",
         rows,
     );
-}
-
-fn slowest_stage(cell: &Cell) -> Option<&Series> {
-    let rate = |stage: &Series| stage.median(metric::RATE).unwrap_or(f64::MAX);
-    let stages = cell.series.iter().filter(|it| it.role == Role::Limit);
-    stages.min_by(|a, b| rate(a).total_cmp(&rate(b)))
 }
 
 /// The share of the time that Linux's pipe adds, and bsdpipe does not. A share of noise means nothing.

@@ -10,6 +10,7 @@ use bsdpipe_harness::stats::Estimate;
 use bsdpipe_harness::{Peer, Placement};
 use serde::{Deserialize, Serialize};
 
+use super::Target;
 use crate::names::metric;
 use crate::units;
 
@@ -19,7 +20,10 @@ pub struct Cell {
     pub work: String,
     pub size: Option<u64>,
     pub placement: Option<String>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub gap_us: Option<u64>,
     pub unit: String,
+    /// The least speed over the baseline's, for a subject that has no targets of its own.
     pub floor: Option<f64>,
     pub round_ms: Option<u64>,
     pub series: Vec<Series>,
@@ -30,6 +34,8 @@ pub struct Cell {
 pub struct Series {
     pub peer: String,
     pub role: Role,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub targets: Vec<Target>,
     /// A value for each round, so that equal indices in a cell are from the same round.
     pub metrics: BTreeMap<String, Vec<f64>>,
 }
@@ -53,11 +59,11 @@ pub enum Role {
 impl Role {
     pub fn of(peer: Peer) -> Self {
         match peer {
-            Peer::BsdPair | Peer::BsdFifo | Peer::BsdDevice => Self::Subject,
+            Peer::BsdPair | Peer::BsdBulk | Peer::BsdFifo | Peer::BsdDevice => Self::Subject,
             Peer::Pipe => Self::Baseline,
             Peer::LargePipe | Peer::Fifo | Peer::Socket => Self::Rival,
             Peer::Vmsplice => Self::Shown,
-            Peer::NullZero => Self::Limit,
+            Peer::NullZero | Peer::CallAndCopy => Self::Limit,
         }
     }
 }
@@ -94,6 +100,7 @@ impl Cell {
     pub fn title(&self) -> String {
         let mut parts = vec![self.work.clone()];
         parts.extend(self.size.map(units::size));
+        parts.extend(self.gap_us.map(|gap| format!("every {}", units::gap(gap))));
         parts.extend(self.placement.as_deref().map(units::placement));
         escape::text(&parts.join(", "))
     }
@@ -144,6 +151,29 @@ impl Cell {
         rivals.max_by(|a, b| rate(a).total_cmp(&rate(b)))
     }
 
+    /// Of a real pipeline, the stage that takes longest alone.
+    pub fn slowest_stage(&self) -> Option<&Series> {
+        let rate = |stage: &Series| stage.median(metric::RATE).unwrap_or(f64::MAX);
+        let stages = self.series.iter().filter(|it| it.role == Role::Limit);
+        stages.min_by(|a, b| rate(a).total_cmp(&rate(b)))
+    }
+
+    pub fn targets_of(&self, subject: &Series) -> Vec<Target> {
+        match self.floor {
+            Some(floor) if subject.targets.is_empty() => {
+                vec![Target::new(metric::RATE, Peer::Pipe.name(), floor)]
+            }
+            _ => subject.targets.clone(),
+        }
+    }
+
+    /// The least speed over Linux's default pipe, if that is among the subject's targets.
+    pub fn floor_of(&self, subject: &Series) -> Option<f64> {
+        let mut targets = self.targets_of(subject).into_iter();
+        let floor = targets.find(|target| target.is_floor() && target.over == Peer::Pipe.name());
+        floor.map(|floor| floor.bound)
+    }
+
     pub(super) fn check(&self) -> Result<()> {
         for name in [metric::RATE, metric::CPU_NS, metric::KERNEL_BYTES] {
             let recorded = Vec::from_iter(self.series.iter().flat_map(|it| it.metrics.get(name)));
@@ -164,6 +194,7 @@ impl Series {
         Self {
             peer,
             role,
+            targets: Vec::new(),
             metrics,
         }
     }
