@@ -25,8 +25,8 @@ use crate::{
 /// How many consecutive seeds share their [`Tuning`], and so can run together.
 const BATCH: u64 = 100;
 
-/// A run of this many histories must have calls that overlap, even if the host seldom runs two processors at once.
-fn enough_to_overlap() -> u64 {
+/// A run of this many histories or more must have calls that overlap.
+fn usual_count() -> u64 {
     1000 / u64::from(system::slowdown())
 }
 
@@ -34,7 +34,7 @@ fn enough_to_overlap() -> u64 {
 #[group(id = "history_options")]
 pub struct Options {
     /// How many seeds each case of concurrent calls runs
-    #[arg(long, default_value_t = enough_to_overlap(), overrides_with = "histories")]
+    #[arg(long, default_value_t = usual_count(), overrides_with = "histories")]
     histories: u64,
     /// How many times it runs each, since the threads meet differently every time
     #[arg(long, default_value_t = 1)]
@@ -65,9 +65,15 @@ fn check(kind: Kind, case: &str, first_seed: u64, options: Options) {
     kind.select(&source);
     let runner = run::Runner::new(kind, &source, cpus);
     let (mut histories, mut overlaps) = (0, 0);
+    let must_overlap = options.histories >= usual_count();
 
-    let seeds = Vec::from_iter(first_seed..first_seed + options.histories);
-    for batch in seeds.chunk_by(|a, b| a / BATCH == b / BATCH) {
+    // A host that never runs two processors at once gives few overlaps, so the run may go on to further seeds.
+    let (end, extra) = (first_seed + options.histories, 20 * usual_count());
+    let seeds = Vec::from_iter(first_seed..end + extra);
+    for batch in seeds.chunk_by(|&a, &b| a / BATCH == b / BATCH && b != end) {
+        if batch[0] >= end && (overlaps > 0 || !must_overlap) {
+            break;
+        }
         let tuning = Tuning::choose(&mut fastrand::Rng::with_seed(batch[0] / BATCH));
         tuning.apply();
         let rules = Rules {
@@ -94,8 +100,7 @@ fn check(kind: Kind, case: &str, first_seed: u64, options: Options) {
         }
     }
     println!("# {case}: {overlaps} pairs of calls overlapped in {histories} histories");
-    let is_short_run = histories < enough_to_overlap();
-    assert!(overlaps > 0 || is_short_run, "no calls overlapped");
+    assert!(overlaps > 0 || !must_overlap, "no calls overlapped");
 }
 
 /// The search must be able to say no.
