@@ -23,9 +23,9 @@ macro_rules! define_counters {
 }
 
 define_counters! {
-    id, ring_bytes, direct_bytes, shared_bytes, page_bytes, zero_copy_in_bytes, zero_copy_out_bytes, queued, capacity,
-    ring_size, lent, loans, recalls, spins, sleeps, readers, writers, readers_waiting, writers_waiting, read_wait_ms,
-    write_wait_ms, idle_ms, takeover
+    id, ring_bytes, direct_bytes, page_bytes, zero_copy_in_bytes, zero_copy_out_bytes, queued, capacity, ring_size,
+    lent, loans, recalls, spins, sleeps, readers, writers, readers_waiting, writers_waiting, read_wait_ms,
+    write_wait_ms, idle_ms, takeover, bulk
 }
 
 fn value(text: &str, key: &str) -> usize {

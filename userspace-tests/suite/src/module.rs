@@ -89,7 +89,7 @@ pub fn users() -> usize {
 pub struct Parameters(Vec<(&'static str, String)>);
 
 impl Parameters {
-    pub const WRITABLE: [&str; 12] = [
+    pub const WRITABLE: [&str; 13] = [
         "takeover",
         "takeover_force",
         "mindirect",
@@ -97,6 +97,7 @@ impl Parameters {
         "splice",
         "blksize",
         "timestamps",
+        "batch_us",
         "spin_ns",
         "max_size",
         "loan_ms",
