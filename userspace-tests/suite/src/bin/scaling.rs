@@ -1,9 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Prints what takeover costs a short-lived pipe, and a process that it leaves alone. Then what a call costs as pipes,
-//! or writers on one pipe, grow tenfold in number, beside Linux's pipe.
+//! Prints what takeover costs a short-lived pipe, a quiet one, and a process that it leaves alone. Then what a call
+//! costs as pipes, or writers on one pipe, grow tenfold in number, beside Linux's pipe.
 //!
-//! Under `make vm ICOUNT=1 CMD=scaling` the nanoseconds count instructions.
+//! Under `make vm ICOUNT=1 CMD=scaling` the nanoseconds count instructions. `scaling takeover` prints only the first table.
 
 use std::{process::Command, sync::Barrier};
 
@@ -13,7 +13,7 @@ use nix::sys::{
 };
 use suite::{
     prelude::*,
-    takeover::{self, Maker, maker, system_pipe},
+    takeover::{self, Maker, maker},
 };
 
 type Open<'a> = &'a dyn Fn() -> (Reader, Writer);
@@ -86,21 +86,33 @@ fn cost_of_a_command(command: &mut Command) -> u128 {
     used() - before
 }
 
+fn pass(ends: &(OwnedFd, OwnedFd), message: &mut [u8]) {
+    assert_eq!(write(&ends.1, message), Ok(message.len()));
+    assert_eq!(read(&ends.0, message), Ok(message.len()));
+}
+
+fn bare_pipe() -> (OwnedFd, OwnedFd) {
+    nix::unistd::pipe().unwrap()
+}
+
+/// A message on a pipe that has been idle for long enough to give back whatever it is going to.
+fn cost_of_a_quiet_message() -> u128 {
+    let (pipes, mut message) = ([(); 200].map(|()| bare_pipe()), [1; 1000]);
+    let mut pass_all = || pipes.iter().for_each(|ends| pass(ends, &mut message));
+    pass_all();
+    median_of(|| {
+        thread::sleep(Duration::from_millis(300));
+        time_each(pipes.len(), &mut pass_all)
+    })
+}
+
 /// What each work costs with whatever `pipe` gives in that mode.
-fn costs_in_mode(mode: &str, expected: Maker) -> [(&'static str, u128); 4] {
+fn costs_in_mode(mode: &str, expected: Maker) -> [(&'static str, u128); 6] {
     const TURNS: usize = 100;
     module::set("takeover", mode);
-    let (reader, writer) = system_pipe();
-    assert_eq!(maker(&reader), expected);
-    let pass = |reader: &dyn AsFd, writer: &dyn AsFd| {
-        assert_eq!(write(writer, &[1; 100]), Ok(100));
-        assert_eq!(read(reader, &mut [0; 100]), Ok(100));
-    };
-    let bare_pipe = || nix::unistd::pipe().unwrap();
-    let use_once = || {
-        let (reader, writer) = bare_pipe();
-        pass(&reader, &writer);
-    };
+    let (ends, mut bytes) = (bare_pipe(), [1; 3000]);
+    assert_eq!(maker(&ends.0), expected);
+    let mut use_once = |size| time_repeated(2000, || pass(&bare_pipe(), &mut bytes[..size]));
     let script = format!("for ((i = 0; i < {TURNS}; i++)); do x=$(echo a); done");
     // A random layout moves the cost of a fork by a tenth.
     let mut bash = Command::new("setarch");
@@ -110,11 +122,13 @@ fn costs_in_mode(mode: &str, expected: Maker) -> [(&'static str, u128); 4] {
             "Making and closing a pipe",
             time_repeated(2000, || drop(bare_pipe())),
         ),
-        ("The same, passing 100 bytes", time_repeated(2000, use_once)),
+        ("The same, passing 16 bytes", use_once(16)),
+        ("The same, passing 3,000 bytes", use_once(3000)),
         (
             "Passing 100 bytes",
-            time_repeated(2000, || pass(&reader, &writer)),
+            time_repeated(2000, || pass(&ends, &mut bytes[..100])),
         ),
+        ("1,000 bytes on a quiet pipe", cost_of_a_quiet_message()),
         (
             "A turn of bash's x=$(echo a)",
             median_of(|| cost_of_a_command(&mut bash)) / TURNS as u128,
@@ -144,6 +158,9 @@ fn print_takeover() {
 fn main() {
     // First, as the kernel goes on freeing the other pipes for some time.
     print_takeover();
+    if std::env::args().nth(1).as_deref() == Some("takeover") {
+        return;
+    }
     println!();
     stream::prepare();
     system::allow_open_files(21_000);
