@@ -5,16 +5,20 @@
 //! `loom` runs a model's threads in turns on one real thread, so what they share without its
 //! knowing can be thread-local.
 
+mod buffer;
 mod common;
 mod copying;
-mod page_list;
+mod page;
 mod sync;
+mod wait;
+mod workers;
 
 pub(crate) mod prelude;
 
-pub(crate) use self::{common::*, copying::*, page_list::*, sync::*};
+pub(crate) use self::{buffer::*, common::*, copying::*, page::*, sync::*, wait::*, workers::*};
 
 use crate::platform::Origin;
+use loom::thread::ThreadId;
 use std::cell::Cell;
 
 /// What a model assumes of the machine.
@@ -26,17 +30,27 @@ pub(crate) struct World {
     pub(crate) adaptive: bool,
     /// The `splice` parameter is `refer`.
     pub(crate) refers: bool,
-    /// Part of each task's id, so that one thread can play several.
-    pub(crate) alias: usize,
     /// Each thread has a CPU of its own.
     pub(crate) cross_cpu: bool,
+    /// How many more times a task that asks may spin.
+    pub(crate) spins: usize,
     /// A timed sleep ends at once. Otherwise it never does, so a lost wake-up is a deadlock.
     pub(crate) timeouts: bool,
-    /// Any other sleep ends at once too, as for a signal.
-    pub(crate) interrupts: bool,
-    /// The task that plays the worker and the shrinker.
-    pub(crate) reclaimer: Option<usize>,
+    /// The task whose sleeps end at once, as for a signal.
+    pub(crate) signalled: Option<ThreadId>,
+    /// A load may give any value that the orderings allow. Otherwise it gives the newest.
+    pub(crate) stale_loads: bool,
+    /// A second task has started.
+    pub(crate) is_shared: bool,
     pub(crate) jiffies: usize,
+}
+
+impl World {
+    pub(crate) fn change(change: impl FnOnce(&mut Self)) {
+        let mut world = WORLD.get();
+        change(&mut world);
+        WORLD.set(world);
+    }
 }
 
 thread_local! {
@@ -60,9 +74,12 @@ pub(crate) mod params {
         10
     }
 
-    /// A spin only repeats loads that the sleep makes anyway.
+    pub(crate) fn batch_us() -> usize {
+        1000
+    }
+
     pub(crate) fn spin_ns() -> usize {
-        0
+        200_000
     }
 
     pub(crate) fn max_size(_origin: super::Origin) -> usize {
@@ -78,17 +95,10 @@ pub(crate) mod params {
 
 /// A jiffy is a millisecond.
 pub(crate) mod time {
-    use super::{World, WORLD};
+    use super::WORLD;
 
     pub(crate) fn jiffies() -> usize {
         WORLD.get().jiffies
-    }
-
-    pub(crate) fn advance_to(jiffies: usize) {
-        WORLD.set(World {
-            jiffies,
-            ..WORLD.get()
-        });
     }
 
     pub(crate) fn jiffies_since(earlier: usize) -> usize {
@@ -103,25 +113,26 @@ pub(crate) mod time {
 }
 
 pub(crate) mod task {
+    use super::{World, WORLD};
     use std::hash::{BuildHasher, BuildHasherDefault, DefaultHasher};
 
-    pub(crate) const IS_REAL_TIME: bool = false;
-
-    pub(crate) fn id() -> usize {
-        let task = (loom::thread::current().id(), super::WORLD.get().alias);
-        BuildHasherDefault::<DefaultHasher>::default().hash_one(task) as usize
-    }
-
     pub(crate) fn cpu() -> usize {
-        if super::WORLD.get().cross_cpu {
-            id()
-        } else {
-            0
+        let hasher = BuildHasherDefault::<DefaultHasher>::default();
+        match WORLD.get().cross_cpu {
+            true => hasher.hash_one(loom::thread::current().id()) as usize,
+            false => 0,
         }
     }
 
-    pub(crate) fn is_reclaimer() -> bool {
-        super::WORLD.get().reclaimer == Some(id())
+    pub(crate) fn may_spin() -> bool {
+        let spins = WORLD.get().spins;
+        World::change(|world| world.spins = spins.saturating_sub(1));
+        spins != 0
+    }
+
+    /// No task sleeps anywhere but in the pipe, so every run of large calls is a stream.
+    pub(crate) fn context_switches() -> [usize; 2] {
+        [0, 0]
     }
 
     pub(crate) fn never() -> bool {
@@ -130,7 +141,6 @@ pub(crate) mod task {
 
     pub(crate) use loom::hint::spin_loop as cpu_relax;
     pub(crate) use {
-        never as fatal_signal_pending, never as has_cap_sys_resource, never as may_spin,
-        never as signal_pending,
+        never as has_cap_sys_admin, never as has_cap_sys_resource, never as signal_pending,
     };
 }

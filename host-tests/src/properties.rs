@@ -2,9 +2,8 @@
 
 //! Property tests. They are seeded, so every run tries the same cases; `PROPTEST_RNG_SEED` varies them.
 
-mod duel;
 mod policy;
-mod position;
+mod sequences;
 
 use proptest::test_runner::{Config, RngSeed};
 

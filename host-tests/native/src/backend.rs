@@ -4,19 +4,24 @@
 //!
 //! It has no page faults, signals or splices, and no memory ever runs short.
 
+#[path = "../../src/backend/buffer.rs"]
+#[allow(dead_code, reason = "the contract names more than the model uses")]
+mod buffer;
 #[path = "../../src/backend/common.rs"]
 #[allow(dead_code, reason = "the contract names more than the model uses")]
 mod common;
 mod copying;
+mod page;
 mod sync;
 mod wait;
+mod workers;
 
 #[path = "../../src/backend/prelude.rs"]
 #[allow(dead_code, reason = "the contract names more than the model uses")]
 pub(crate) mod prelude;
 pub(crate) mod task;
 
-pub(crate) use self::{common::*, copying::*, sync::*, wait::*};
+pub(crate) use self::{buffer::*, common::*, copying::*, page::*, sync::*, wait::*, workers::*};
 
 /// The module's defaults.
 pub(crate) mod params {
@@ -41,6 +46,10 @@ pub(crate) mod params {
 
     pub(crate) fn loan_ms() -> usize {
         LOAN_MS.get()
+    }
+
+    pub(crate) fn batch_us() -> usize {
+        1000
     }
 
     pub(crate) fn spin_ns() -> usize {

@@ -4,7 +4,7 @@
 
 use crate::{
     backend::{prelude::Error, IovIterDest, IovIterSource, Sleep},
-    pipe::{self, Blocking, Lend, Mode, Origin, Pipe, Role},
+    pipe::{self, Mode, Origin, Pipe, Role},
 };
 use bsdpipe::Counters;
 use bsdpipe_harness::{Channel, Peer};
@@ -43,19 +43,19 @@ impl Drop for OpenFile {
 #[derive(Clone)]
 pub(crate) struct End {
     file: Arc<OpenFile>,
-    pub(crate) blocking: Blocking,
+    pub(crate) is_blocking: bool,
 }
 
 impl End {
-    pub(crate) fn pair() -> io::Result<Channel<Self>> {
-        let pipe = Arc::try_pin_init(Pipe::new(0, Origin::Module)?)?;
+    pub(crate) fn pair(is_bulk: bool) -> io::Result<Channel<Self>> {
+        let pipe = Arc::try_pin_init(Pipe::new(0, Origin::Module, is_bulk))?;
         let open = |role| -> io::Result<Self> {
             let null = File::options().read(true).write(true).open("/dev/null")?;
             let pipe = pipe.clone();
             pipe.attach(role);
             Ok(Self {
                 file: Arc::new(OpenFile { pipe, role, null }),
-                blocking: Blocking::Wait,
+                is_blocking: true,
             })
         };
         Ok(Channel {
@@ -71,8 +71,11 @@ impl End {
     /// Waits as `poll` does, which never spins. It may return early.
     pub(crate) fn poll(&self, edges: bool) -> io::Result<()> {
         let (pipe, role) = (self.pipe(), self.file.role);
+        if edges {
+            pipe.report_edges();
+        }
         let is_ready = || match role {
-            Role::Reader => pipe.is_readable(edges) || !pipe.has(Role::Writer),
+            Role::Reader => pipe.is_readable() || !pipe.has(Role::Writer),
             Role::Writer => pipe.is_writable() || !pipe.has(Role::Reader),
         };
         Ok(pipe
@@ -85,7 +88,7 @@ impl Read for End {
     fn read(&mut self, buffer: &mut [u8]) -> io::Result<usize> {
         _ = (&self.file.null).read(buffer)?;
         let dest = &mut IovIterDest::writing(buffer);
-        Ok(pipe::read(self.pipe(), dest, self.blocking)?)
+        Ok(pipe::read(self.pipe(), dest, self.is_blocking)?)
     }
 }
 
@@ -93,8 +96,7 @@ impl Write for End {
     fn write(&mut self, buffer: &[u8]) -> io::Result<usize> {
         _ = (&self.file.null).write(buffer)?;
         let mode = Mode {
-            blocking: self.blocking,
-            lend: (self.blocking == Blocking::Wait).then_some(Lend::UserPages),
+            wait: self.is_blocking,
             packets: false,
         };
         Ok(pipe::write(self.pipe(), &mut IovIterSource::reading(buffer), mode).result()?)
@@ -107,7 +109,7 @@ impl Write for End {
 
 impl bsdpipe_harness::End for End {
     fn open(_peer: Peer, _number: usize) -> anyhow::Result<Channel<Self>> {
-        Ok(Self::pair()?)
+        Ok(Self::pair(false)?)
     }
 
     fn duplicate(&self) -> io::Result<Self> {
@@ -131,7 +133,7 @@ impl bsdpipe_harness::End for End {
     }
 
     fn polled(mut self) -> io::Result<impl Read> {
-        self.blocking = Blocking::NonBlock;
+        self.is_blocking = false;
         Ok(Polled(self))
     }
 }

@@ -14,6 +14,15 @@ mod module {
     pub(crate) mod platform;
 }
 
+/// The one part of the module's `sys` that is compiled as it is, and what that imports.
+#[path = "../../../src/sys"]
+#[allow(dead_code, reason = "the rest of the module uses it")]
+mod sys {
+    pub(crate) mod queue;
+
+    use crate::backend::{new_mutex, prelude, AtomicUsize, Guard, Mutex, PipeBuffer, SlotArray};
+}
+
 mod backend;
 mod costs;
 mod end;

@@ -5,9 +5,8 @@
 //! A seed fixes the calls and the parameters. How the threads interleave is up to the host.
 
 use crate::{
-    backend::{params, task, time},
+    backend::{self, memory::PAGE_SIZE, params, time},
     end::End,
-    pipe::{position::PAGE_SIZE, Blocking},
 };
 use bsdpipe_harness::{Channel, End as _};
 use fastrand::Rng;
@@ -38,10 +37,7 @@ fn call(
     if random.u8(..100) == 0 {
         thread::sleep(Duration::from_micros(random.u64(..3000)));
     }
-    end.blocking = match random.u8(..8) {
-        0 => Blocking::NonBlock,
-        _ => Blocking::Wait,
-    };
+    end.is_blocking = random.u8(..8) != 0;
     loop {
         match call(end) {
             Err(error) if error.kind() == ErrorKind::WouldBlock => end.poll(false).unwrap(),
@@ -132,17 +128,16 @@ fn run(seed: u64) -> [u64; 3] {
     params::MINDIRECT.set([1024, 8192, 8192, 0][random.usize(..4)]);
     params::IS_ADAPTIVE.set(random.bool().into());
     params::LOAN_MS.set([1, 10][random.usize(..2)]);
-    let channel = End::pair().unwrap();
+    let channel = End::pair(random.u8(..4) == 0).unwrap();
     let (watched, resizes) = (channel.reader.clone(), random.u8(..3) == 0);
     let (traffic, theirs) = ([stream, stream, records][seed as usize % 3], random.fork());
     let (finish, finished) = mpsc::channel::<()>();
     let traffic = thread::spawn(move || (traffic(channel, theirs), drop(finish)));
     let start = time::jiffies();
-    task::IS_RECLAIMER.set(true);
     let pause = |random: &mut Rng| Duration::from_micros(random.u64(..20_000));
     while finished.recv_timeout(pause(&mut random)) == Err(RecvTimeoutError::Timeout) {
         assert!(time::jiffies_since(start) < 120_000, "seed {seed} hangs");
-        watched.pipe().touch(time::jiffies());
+        backend::reclaim();
         if resizes {
             // It is refused if the contents would not fit.
             let _ = watched.pipe().set_capacity(size(&mut random, 20));

@@ -2,9 +2,17 @@
 
 //! The parts of `platform` that are the same under `loom` and on host threads.
 
-use super::prelude::*;
+use super::{prelude::*, Timer};
 use crate::platform::Event;
-use std::sync::atomic::{self, Ordering::Relaxed};
+use std::{
+    ops::Deref,
+    sync::{
+        atomic::{self, Ordering::Relaxed},
+        OnceLock,
+    },
+};
+
+pub(crate) use crate::sys::queue::{Consumer, Producer, Queue, State, MAX_SLOTS};
 
 /// Nothing may depend on these, so `loom` is not shown them.
 #[derive(Default)]
@@ -35,9 +43,9 @@ macro_rules! new_mutex {
 }
 pub(crate) use new_mutex;
 
-pub(crate) mod events {
-    pub(crate) const READABLE: u32 = 1;
-    pub(crate) const WRITABLE: u32 = 4;
+pub(crate) enum WaitChannel {
+    Data,
+    Room,
 }
 
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -45,7 +53,6 @@ pub(crate) enum Sleep {
     Interruptible,
     Exclusive,
     Until(usize),
-    Killable,
 }
 
 pub(crate) enum Band {
@@ -63,42 +70,110 @@ impl FasyncList {
     pub(crate) fn send(&self, _band: Band) {}
 }
 
-pub(crate) trait Reclaim {
+pub(crate) trait Reclaim: 'static {
     const DELAY_MS: usize;
 
     fn trim(&self) -> bool;
     fn shrink(&self);
 }
 
-/// The worker and the shrinker run when the task that plays them schedules them.
-#[pin_data]
-pub(crate) struct Reclaimable<T> {
+/// A [`Reclaim`] of any type.
+pub(crate) trait Watched {
+    /// Does what the worker does, and then what the shrinker does.
+    fn reclaim(&self);
+}
+
+impl<T: Reclaim> Watched for T {
+    fn reclaim(&self) {
+        self.trim();
+        self.shrink();
+    }
+}
+
+/// The worker and the shrinker run when a test calls the back end's `reclaim`.
+#[pin_data(PinnedDrop)]
+pub(crate) struct Reclaimable<T: Reclaim> {
     #[pin]
     value: T,
 }
 
 impl<T: Reclaim> Reclaimable<T> {
-    pub(crate) fn new(value: impl PinInit<T, Error>) -> impl PinInit<Self, Error> {
-        try_pin_init!(Self { value <- value }? Error)
+    pub(crate) fn new(value: impl PinInit<T>) -> impl PinInit<Self> {
+        pin_init!(Self { value <- value })
     }
 
-    pub(crate) fn schedule(&self) {
-        if super::task::is_reclaimer() {
-            self.value.trim();
-            self.value.shrink();
-        }
-    }
-
-    pub(crate) fn register(&self) -> Result {
+    pub(crate) fn watch(&self) -> Result {
+        // SAFETY: The value is pinned, and its drop ends the watch.
+        unsafe { super::watch(&self.value) };
         Ok(())
     }
 }
 
-impl<T> std::ops::Deref for Reclaimable<T> {
+#[pinned_drop]
+impl<T: Reclaim> PinnedDrop for Reclaimable<T> {
+    fn drop(self: Pin<&mut Self>) {
+        super::unwatch(&self.value);
+    }
+}
+
+impl<T: Reclaim> Deref for Reclaimable<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
         &self.value
+    }
+}
+
+pub(crate) trait Tick: 'static {
+    fn tick(&self) -> Option<usize>;
+}
+
+#[pin_data]
+pub(crate) struct Ticking<T> {
+    timer: OnceLock<Box<Timer>>,
+    #[pin]
+    value: T,
+}
+
+impl<T: Tick> Ticking<T> {
+    pub(crate) fn new(value: impl PinInit<T>) -> impl PinInit<Self> {
+        pin_init!(Self {
+            timer: OnceLock::new(),
+            value <- value,
+        })
+    }
+
+    pub(crate) fn timer(&self) -> Result<&Timer> {
+        // SAFETY: The value is pinned, and the timer is dropped before it.
+        let new = || Box::new(unsafe { Timer::new(&self.value) });
+        Ok(self.timer.get_or_init(new))
+    }
+}
+
+impl<T> Deref for Ticking<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+/// Linux's own limits are off.
+pub(crate) mod limits {
+    pub(crate) struct UserSlots;
+
+    impl UserSlots {
+        pub(crate) fn current() -> Self {
+            Self
+        }
+
+        pub(crate) fn account(&self, _old: usize, new: usize) -> usize {
+            new
+        }
+    }
+
+    pub(crate) fn user_pages() -> [usize; 2] {
+        [0, 0]
     }
 }
 
@@ -109,24 +184,19 @@ pub(crate) mod memory {
     pub(crate) fn total() -> usize {
         1 << 32
     }
-
-    pub(crate) fn for_each_limit(mut visit: impl FnMut(usize, usize)) {
-        visit(total(), 0);
-    }
 }
 
 pub(crate) fn trace(_id: usize, _event: Event) {}
 
 #[derive(Clone, Copy)]
 pub(crate) enum Resource {
-    Memory,
-    Growth,
-    Pinned,
+    Capacity,
+    Lent,
 }
 
 /// Every pipe has a user of its own.
 #[derive(Clone, Default)]
-pub(crate) struct Usage(std::sync::Arc<[atomic::AtomicUsize; 3]>);
+pub(crate) struct Usage(std::sync::Arc<[atomic::AtomicUsize; 2]>);
 
 pub(crate) struct User;
 

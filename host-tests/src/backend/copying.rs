@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Rings, users' buffers and lent pages. `loom` reports any two accesses that nothing orders.
+//! Users' buffers, and the pages that they lend. `loom` reports any two accesses that nothing orders.
 
 use super::prelude::*;
 use loom::cell::UnsafeCell;
@@ -10,7 +10,7 @@ use std::{marker::PhantomData, ops::Range, rc::Rc};
 pub(crate) const BLOCK: usize = 1024;
 
 /// What a block holds, in place of its bytes.
-pub(crate) type Label = u16;
+pub(crate) type Label = usize;
 
 /// Blocks of memory, in order. Clones and parts share the blocks.
 #[derive(Clone, Default)]
@@ -47,10 +47,6 @@ impl Memory {
         )
     }
 
-    pub(super) fn extend(&mut self, more: Self) {
-        self.0.extend(more.0);
-    }
-
     pub(crate) fn labels(&self) -> Vec<Label> {
         // SAFETY: The threads run in turns, and `loom` panics on an access that would race.
         self.0
@@ -71,8 +67,11 @@ impl Memory {
 }
 
 /// What is left of a source or a destination.
+#[derive(Clone)]
 pub(crate) struct Iter<'a> {
     mapped: Memory,
+    /// The first touch of those takes a page fault.
+    is_absent: bool,
     /// The bytes after those, at which a copy faults.
     unmapped: usize,
     call: PhantomData<&'a ()>,
@@ -89,8 +88,16 @@ impl Iter<'_> {
     pub(crate) fn faulting_after(memory: &Memory, unmapped: usize) -> Self {
         Self {
             mapped: memory.clone(),
+            is_absent: false,
             unmapped,
             call: PhantomData,
+        }
+    }
+
+    pub(crate) fn absent(memory: &Memory) -> Self {
+        Self {
+            is_absent: true,
+            ..Self::new(memory)
         }
     }
 
@@ -115,7 +122,19 @@ impl Iter<'_> {
 }
 
 pub(crate) mod iov {
-    use super::Iter;
+    use super::{Iter, Result};
+
+    pub(crate) fn attempt(
+        source: &mut Iter<'_>,
+        copy: impl FnOnce(&mut Iter<'_>) -> Result<bool>,
+    ) -> Result<bool> {
+        let before = source.clone();
+        let result = copy(source);
+        if result != Ok(true) {
+            *source = before;
+        }
+        result
+    }
 
     pub(crate) fn contiguous_len(iter: &mut Iter<'_>) -> usize {
         iter.len()
@@ -129,12 +148,14 @@ pub(crate) mod iov {
         dest: &mut Iter<'_>,
         copy: impl FnOnce(&mut Iter<'_>) -> usize,
     ) -> usize {
-        copy(&mut Iter::new(&dest.mapped))
+        let present = if dest.is_absent { 0 } else { dest.len() };
+        copy(&mut Iter::new(&dest.mapped.part(0..present)))
     }
 
     pub(crate) fn fault_in_readable(_source: &mut Iter<'_>, _len: usize) {}
 
     pub(crate) fn fault_in_writeable(dest: &mut Iter<'_>, len: usize) -> usize {
+        dest.is_absent = false;
         len.min(dest.mapped.len())
     }
 }
@@ -152,42 +173,5 @@ impl SourcePages {
 
     pub(crate) fn copy_to(&self, offset: usize, len: usize, dest: &mut Iter<'_>) -> usize {
         dest.step(|dest| dest.copy_from(&self.0.part(offset..offset + len)))
-    }
-}
-
-pub(crate) struct Buffer(Memory);
-
-impl Buffer {
-    pub(crate) fn new(size: usize, _flags: Flags) -> Result<Self> {
-        Ok(Self(Memory::zeroed(size)))
-    }
-
-    pub(crate) fn size(&self) -> usize {
-        self.0.len()
-    }
-
-    pub(crate) fn fill(&self, range: Range<usize>, source: &mut Iter<'_>) -> usize {
-        source.step(|source| self.0.part(range).copy_from(source))
-    }
-
-    pub(crate) fn drain(&self, range: Range<usize>, dest: &mut Iter<'_>) -> usize {
-        dest.step(|dest| dest.copy_from(&self.0.part(range)))
-    }
-
-    pub(crate) fn as_source<T>(
-        &self,
-        ranges: [Range<usize>; 2],
-        f: impl FnOnce(&mut Iter<'_>) -> T,
-    ) -> T {
-        let blocks = ranges.into_iter().flat_map(|range| self.0.part(range).0);
-        f(&mut Iter::new(&Memory(blocks.collect())))
-    }
-
-    pub(crate) fn as_dest<T>(
-        &self,
-        ranges: [Range<usize>; 2],
-        f: impl FnOnce(&mut Iter<'_>) -> T,
-    ) -> T {
-        self.as_source(ranges, f)
     }
 }

@@ -8,7 +8,8 @@ use std::{
 };
 
 pub(crate) use self::Error::*;
-pub(crate) use pinned_init::{pin_data, pin_init, try_pin_init, PinInit};
+pub(crate) use pinned_init::{pin_data, pin_init, pinned_drop, try_pin_init, PinInit};
+pub(crate) use std::pin::Pin;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[allow(clippy::upper_case_acronyms, reason = "they are the kernel's names")]
@@ -16,7 +17,6 @@ pub(crate) enum Error {
     EAGAIN,
     EBUSY,
     EFAULT,
-    EINTR,
     EINVAL,
     ENFILE,
     ENOMEM,
@@ -33,33 +33,15 @@ impl From<Infallible> for Error {
 
 pub(crate) type Result<T = ()> = std::result::Result<T, Error>;
 
-pub(crate) type Flags = u32;
-
 pub(crate) const GFP_KERNEL: u32 = 0;
 pub(crate) const GFP_KERNEL_ACCOUNT: u32 = 1;
-pub(crate) const GFP_NOWAIT: u32 = 4;
 pub(crate) const __GFP_NOWARN: u32 = 2;
 
-pub(crate) struct Arc<T>(std::sync::Arc<T>);
-
-impl<T> Arc<T> {
-    pub(crate) fn new(value: T, _flags: u32) -> std::result::Result<Self, Infallible> {
-        Ok(Self(value.into()))
-    }
-}
-
-impl<T> Clone for Arc<T> {
-    fn clone(&self) -> Self {
-        Self(self.0.clone())
-    }
-}
-
-impl<T> Deref for Arc<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.0
-    }
+pub(crate) fn pin_init_scope<T, I: PinInit<T, Error>>(
+    make: impl FnOnce() -> Result<I>,
+) -> impl PinInit<T, Error> {
+    // SAFETY: The slot is left alone, or handed to an initialiser, whose outcome is this one's.
+    unsafe { pinned_init::pin_init_from_closure(|slot| make()?.__pinned_init(slot)) }
 }
 
 pub(crate) struct KBox<T>(Box<T>);
@@ -91,9 +73,19 @@ impl<T> KVVec<T> {
         Self(Vec::new())
     }
 
+    pub(crate) fn with_capacity(capacity: usize, _flags: u32) -> Result<Self> {
+        Ok(Self(Vec::with_capacity(capacity)))
+    }
+
     pub(crate) fn push(&mut self, value: T, _flags: u32) -> Result {
         self.0.push(value);
         Ok(())
+    }
+}
+
+impl<T> Default for KVVec<T> {
+    fn default() -> Self {
+        Self::new()
     }
 }
 

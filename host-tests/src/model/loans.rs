@@ -3,136 +3,168 @@
 //! Loans. Every write reuses its buffer on return, so a late look at a loan is a reported race.
 
 use super::*;
-use std::cell::Cell;
 
 #[test]
-fn a_loan_follows_the_ring() {
-    check(LENDING, 8, 3, |pipe| {
+fn a_loan_follows_the_slots() {
+    check(lending(), 2, 2, |pipe| {
         let writer = pipe.spawn(|pipe| {
-            pipe.write(1..2);
-            pipe.write(2..8);
+            pipe.write(1..4);
+            pipe.write(4..10);
         });
-        assert_eq!(pipe.gather(7, |pipe| pipe.read(4)), labels(1..8));
-        writer.join().unwrap();
-        assert_eq!(pipe.counter("direct_bytes"), 6 * BLOCK);
+        assert_eq!(pipe.gather(9, |pipe| pipe.read(5)), labels(1..10));
+        join([writer]);
+        reach(pipe.counter("direct_bytes") == 6 * BLOCK);
     });
+    assert_reached();
 }
 
 #[test]
 fn a_recall_races_with_the_reader() {
-    thread_local! {
-        static SPLIT_LOANS: Cell<usize> = Cell::default();
-    }
-    check(EXPIRING, 4, 2, |pipe| {
+    check(expiring(), 2, 2, |pipe| {
         let writer = pipe.spawn(|pipe| pipe.write(1..10));
-        assert_eq!(pipe.gather(9, |pipe| pipe.read(4)), labels(1..10));
-        writer.join().unwrap();
-        let is_split = pipe.counter("direct_bytes") != 0 && pipe.counter("recalls") != 0;
-        SPLIT_LOANS.set(SPLIT_LOANS.get() + usize::from(is_split));
+        assert_eq!(pipe.gather(9, |pipe| pipe.read(6)), labels(1..10));
+        join([writer]);
+        reach(pipe.counter("direct_bytes") != 0 && pipe.counter("recalls") != 0);
     });
-    assert_ne!(SPLIT_LOANS.get(), 0);
+    assert_reached();
 }
 
 #[test]
 fn a_second_loan_stays_behind_the_first() {
-    check(EXPIRING, 8, 3, |pipe| {
+    check(expiring(), 2, 2, |pipe| {
         let writer = pipe.spawn(|pipe| {
             pipe.write(1..5);
             pipe.write(5..9);
         });
         assert_eq!(pipe.gather(8, |pipe| pipe.read(8)), labels(1..9));
-        writer.join().unwrap();
+        join([writer]);
     });
 }
 
 #[test]
+fn a_lender_returns_once_the_rest_of_its_write_fits() {
+    let world = World {
+        adaptive: true,
+        ..lending()
+    };
+    check(world, 2, 3, |pipe| {
+        // The rule looks at the size of the last read.
+        assert_eq!(pipe.read_as(false, 4 * PAGE, 0), Err(EAGAIN));
+        let writer = pipe.spawn(|pipe| pipe.write(1..17));
+        thread::yield_now();
+        let first = pipe.gather(9, |pipe| pipe.read(9));
+        join([writer]);
+        let rest = pipe.gather(16 - first.len(), |pipe| pipe.read(16));
+        assert_eq!([first, rest].concat(), labels(1..17));
+        reach(pipe.counter("direct_bytes") != 0 && pipe.counter("recalls") != 0);
+    });
+    assert_reached();
+}
+
+#[test]
 fn what_a_loan_has_shown_stays() {
-    check(EXPIRING, 4, 3, |pipe| {
+    check(expiring(), 1, 3, |pipe| {
         let writer = pipe.spawn(|pipe| pipe.write(1..5));
         pipe.poll(Role::Reader);
-        assert!(pipe.0.has_data());
-        assert_eq!(pipe.0.queued(), 4 * BLOCK);
-        writer.join().unwrap();
+        assert!(pipe.is_readable());
+        assert_eq!(pipe.queued(), Ok(PAGE_SIZE));
+        join([writer]);
     });
 }
 
 #[test]
 fn another_writer_does_not_wait_behind_a_loan() {
-    check(LENDING, 8, 3, |pipe| {
-        let lender = pipe.spawn(|pipe| pipe.write(1..5));
-        pipe.poll(Role::Reader);
-        pipe.write(5..6);
-        lender.join().unwrap();
-        assert_eq!(pipe.read(8), labels(1..6));
-    });
+    let writes: [fn(&Handle) -> Result<usize>; 2] = [
+        |pipe| pipe.write_as(NONBLOCKING, 5..6, 0),
+        |pipe| pipe.splice_in(false, 5..6),
+    ];
+    for write in writes {
+        check(lending(), 2, 3, move |pipe| {
+            let lender = pipe.spawn(|pipe| pipe.write(1..5));
+            pipe.poll(Role::Reader);
+            assert_eq!(write(pipe), Ok(1));
+            join([lender]);
+            assert_eq!(pipe.read(8), labels(1..6));
+        });
+    }
 }
 
 #[test]
 fn two_lenders_do_not_mix() {
-    check(EXPIRING, 8, 1, |pipe| {
-        let lenders = [
-            pipe.spawn(|pipe| pipe.write(1..5)),
-            pipe.spawn(|pipe| pipe.write(5..9)),
-        ];
-        let read = pipe.gather(8, |pipe| pipe.read(8));
-        assert!(read == labels(1..9) || read == [labels(5..9), labels(1..5)].concat());
-        for lender in lenders {
-            lender.join().unwrap();
-        }
+    check(lending(), 2, 1, |pipe| {
+        let lenders = [1..9, 9..17].map(|labels| pipe.spawn(|pipe| pipe.write(labels)));
+        assert_in_either_order(pipe.gather(16, |pipe| pipe.read(8)), 1..9, 9..17);
+        join(lenders);
     });
 }
 
 #[test]
 fn a_splice_recalls_a_loan() {
-    check(LENDING, 4, 3, |pipe| {
+    check(lending(), 1, 2, |pipe| {
         let writer = pipe.spawn(|pipe| pipe.write(1..9));
-        assert_eq!(pipe.gather(8, |pipe| pipe.splice_out(4)), labels(1..9));
-        writer.join().unwrap();
+        let send = |pipe: &Handle| contents(pipe.splice_out(true, 8).unwrap()).concat();
+        assert_eq!(pipe.gather(8, send), labels(1..9));
+        join([writer]);
     });
 }
 
 #[test]
 fn a_close_ends_a_loan() {
-    check(LENDING, 4, 3, |pipe| {
-        let writer = pipe.spawn(|pipe| pipe.write_as(BLOCKING, 1..13));
-        assert_eq!(pipe.read(4), labels(1..5));
+    check(lending(), 1, 3, |pipe| {
+        let writer = pipe.spawn(|pipe| pipe.write_as(BLOCKING, 1..13, 0));
+        assert_eq!(pipe.read(PAGE), labels(1..5));
         pipe.close(Role::Reader);
-        assert_eq!(writer.join().unwrap(), Ok(8));
+        assert_eq!(join([writer]), [Ok(2 * PAGE)]);
     });
 }
 
 #[test]
-fn a_recall_that_cost_the_writer_nothing_does_not_stop_loans() {
-    let world = World {
-        adaptive: true,
-        interrupts: true,
-        ..EXPIRING
-    };
-    check(world, 64, 0, |pipe| {
-        let play = |alias| {
-            WORLD.set(World {
-                alias,
-                ..WORLD.get()
-            })
-        };
-        // The reader is never there in time, but each write is too long to do without it.
-        let loans = (0..4).map(|_| {
-            play(0);
-            assert_eq!(pipe.write_as(BLOCKING, 1..129), Ok(64));
-            play(1);
-            assert_eq!(pipe.read(128), labels(1..65));
-            pipe.counter("loans")
+fn an_interrupted_lender_counts_just_what_arrives() {
+    check(lending(), 1, 3, |pipe| {
+        let writer = pipe.spawn(|pipe| {
+            expect_signal();
+            pipe.write_as(BLOCKING, 1..13, 0).unwrap()
         });
-        assert_eq!(loans.collect::<Vec<_>>(), [0, 1, 2, 3]);
+        let mut read = pipe.read(6);
+        let [count] = join([writer]);
+        read.extend(pipe.read_as(false, 12, 0).unwrap_or_default());
+        assert_eq!(read, labels(1..1 + count));
+        reach(pipe.counter("direct_bytes") != 0 && count < 12);
+    });
+    assert_reached();
+}
+
+#[test]
+fn a_reader_takes_its_page_faults_outside_the_loan() {
+    for world in [lending(), expiring()] {
+        check(world, 1, 2, |pipe| {
+            let writer = pipe.spawn(|pipe| pipe.write(1..5));
+            let buffer = Memory::zeroed(PAGE_SIZE);
+            let count = pipe::read(pipe, &mut Iter::absent(&buffer), true);
+            assert_eq!((count, buffer.labels()), (Ok(PAGE_SIZE), labels(1..5)));
+            join([writer]);
+            reach(pipe.counter("direct_bytes") != 0);
+        });
+        assert_reached();
+    }
+}
+
+#[test]
+fn a_bad_destination_takes_nothing_from_a_loan() {
+    check(lending(), 1, 3, |pipe| {
+        let writer = pipe.spawn(|pipe| pipe.write(1..5));
+        assert_eq!(pipe.read_as(true, 1, 3), Err(EFAULT));
+        join([writer]);
+        assert_eq!(pipe.read(PAGE), labels(1..5));
     });
 }
 
 #[test]
-fn the_shrinker_leaves_a_loan_its_buffer() {
-    check(EXPIRING, 16, 2, |pipe| {
-        let worker = pipe.spawn(Handle::reclaim);
-        pipe.write(1..17);
-        worker.join().unwrap();
-        assert_eq!(pipe.read(16), labels(1..17));
+fn a_poller_hears_of_room_that_a_loan_had_hidden() {
+    check(lending(), 1, 2, |pipe| {
+        let writer = pipe.spawn(|pipe| pipe.write(1..5));
+        let reader = pipe.spawn(|pipe| assert_eq!(pipe.read(PAGE), labels(1..5)));
+        pipe.poll(Role::Writer);
+        join([writer, reader]);
     });
 }

@@ -1,10 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
+//! What the policy promises, whatever its constants are.
+
 use crate::pipe::policy::*;
 use proptest::prelude::*;
-
-/// The most that the `spin_ns` parameter takes.
-const MAX_SPIN_NS: usize = 10_000_000;
 
 /// A length, of any order of magnitude that a call can have.
 fn length() -> impl Strategy<Value = usize> {
@@ -12,123 +11,130 @@ fn length() -> impl Strategy<Value = usize> {
 }
 
 prop_compose! {
-    fn candidate()(len in length(), part in length(), read_size in length(), flags: [bool; 2]) -> Candidate {
-        Candidate { len, contiguous: part.min(len), read_size, spliced: flags[0], cross_cpu: flags[1] }
+    fn candidate()(left in length(), part in length(), capacity in length(), read_size in length()) -> Candidate {
+        Candidate { left, contiguous: part.min(left), capacity, read_size }
     }
 }
 
-/// The state after any history of sleeps, with clocks that may say anything.
-fn waits() -> impl Strategy<Value = Spin> {
-    let time = || prop_oneof![length(), any::<usize>()];
-    prop::collection::vec((time(), time(), 0..=MAX_SPIN_NS), 0..20).prop_map(|sleeps| {
-        let learn = |waits: Spin, (waited, wake, max)| waits.after_sleep(waited, wake, max);
-        sleeps.into_iter().fold(Spin::default(), learn)
-    })
+/// Runs of equal waits, in sixteenths of a sleep's cost.
+fn waits() -> impl Strategy<Value = Vec<usize>> {
+    let run = (
+        prop_oneof![0..40usize, 0..4000usize],
+        prop_oneof![1..4usize, 1..400usize],
+    );
+    let expand = |(wait, count)| std::iter::repeat_n(wait, count);
+    prop::collection::vec(run, 1..40)
+        .prop_map(move |runs| runs.into_iter().flat_map(expand).collect())
+}
+
+/// Waits for `wait_ns` as `wait.rs` does, and gives the CPU time.
+fn wait(account: &mut Spin, wait_ns: usize, cost_ns: usize) -> usize {
+    let limit_ns = account.limit_ns(cost_ns);
+    let (came, spun_ns) = (limit_ns != 0 && wait_ns <= limit_ns, wait_ns.min(limit_ns));
+    *account = Spin::unpack(account.after_spin(spun_ns, came, cost_ns).pack());
+    if came {
+        return spun_ns;
+    }
+    *account = account.after_sleep(wait_ns, cost_ns);
+    spun_ns + cost_ns
+}
+
+/// A task that writes a request in equal calls, and then sleeps until it has an answer.
+#[derive(Default)]
+struct Client {
+    streak: Streak,
+    sleeps: usize,
+    was_late: bool,
+}
+
+impl Client {
+    /// Says whether the wake-up for the request's end was put off.
+    fn request(&mut self, calls: usize, len: usize) -> bool {
+        for index in 0..calls {
+            self.was_late = self.streak.extend(Call {
+                len,
+                context_switches: [self.sleeps, 0],
+                has_waited: false,
+                was_in_vain: index == 0 && self.was_late,
+            });
+        }
+        self.sleeps += 1;
+        self.was_late
+    }
 }
 
 proptest! {
     #![proptest_config(super::seeded())]
 
     #[test]
-    fn the_threshold_is_exact(mindirect in 1..1usize << 31, len in length()) {
-        prop_assert!(may_lend(mindirect, mindirect) && !may_lend(mindirect - 1, mindirect));
-        prop_assert!(!may_lend(len, 0));
+    fn a_capacity_is_rounded_as_on_linux(bytes in length()) {
+        let slots = slots_for(bytes).unwrap();
+        prop_assert!(slots.is_power_of_two() && slots * PAGE_SIZE >= bytes);
+        prop_assert!(slots == 1 || slots / 2 * PAGE_SIZE < bytes);
+        prop_assert_eq!(slots_for((1 << 31) + 1 + bytes), None);
     }
 
     #[test]
-    fn nothing_is_lent_to_a_reader_that_cannot_take_it(write in candidate()) {
-        let unseen = Candidate { read_size: 0, ..write };
-        prop_assert!(!loan_may_pay(unseen));
+    fn a_limit_gives_the_most_slots_within_it(bytes in length()) {
+        let slots = slots_within(bytes);
+        prop_assert!(slots.is_power_of_two() && 2 * slots * PAGE_SIZE > bytes);
+        prop_assert!(slots == 1 || slots * PAGE_SIZE <= bytes);
     }
 
     #[test]
-    fn larger_reads_never_turn_a_loan_down(write in candidate(), more in length()) {
-        let larger = Candidate { read_size: write.read_size + more, ..write };
-        prop_assert!(loan_may_pay(larger) || !loan_may_pay(write));
-        prop_assert!(loan_looks_better(larger) || !loan_looks_better(write));
+    fn a_write_joins_up_to_the_last_byte_of_a_page(end in 1..PAGE_SIZE) {
+        prop_assert!(can_join(end, 1) && can_join(end, PAGE_SIZE - end));
+        prop_assert!(!can_join(end, PAGE_SIZE - end + 1) && !can_join(end, 0) && !can_join(0, end));
     }
 
     #[test]
-    fn matched_calls_of_any_size_may_be_lent_and_long_ones_on_one_cpu_at_once(len in length(), write in candidate()) {
-        let matched = Candidate { len, contiguous: len, read_size: len, spliced: false, ..write };
-        prop_assert_eq!(loan_may_pay(matched), len >= 4096);
-        prop_assert_eq!(loan_looks_better(matched), len > DEFAULT_CAPACITY && !write.cross_cpu);
+    fn nothing_is_lent_to_a_reader_that_splices(write in candidate(), mindirect in length()) {
+        let spliced = Candidate { read_size: 0, ..write };
+        prop_assert!(goes_direct(spliced, mindirect + 1).is_err());
     }
 
     #[test]
-    fn a_loan_ends_with_a_read_that_the_write_needs_anyway(
-        write in candidate(),
-        queued in length(),
-        capacity in length(),
-        reader_waits: bool,
-    ) {
-        let len = lendable(write, Backlog { queued, capacity, reader_waits });
-        prop_assert!(len <= write.len);
-        if len != 0 {
-            let reads = (queued + len).div_ceil(write.read_size);
-            let must_be_read = (queued + write.len).saturating_sub(capacity);
-            prop_assert!(reads <= must_be_read.div_ceil(write.read_size).max(reader_waits.into()));
+    fn larger_calls_never_turn_a_loan_down(write in candidate(), more in length(), mindirect in length()) {
+        let larger = Candidate { left: write.left + more, read_size: write.read_size + more, ..write };
+        prop_assert!(goes_direct(larger, mindirect).is_ok() || goes_direct(write, mindirect).is_err());
+    }
+
+    #[test]
+    fn a_full_pipe_is_never_left_waiting(order in 0..18) {
+        prop_assert!(!is_below_low_water(1usize << order, 1usize << order));
+    }
+
+    #[test]
+    fn spinning_never_costs_much_more_than_sleeping(waits in waits(), cost_ns in 500..200_000usize) {
+        let (mut account, mut spent_ns) = (Spin::default(), 0);
+        for (count, sixteenths) in (1..).zip(waits) {
+            spent_ns += wait(&mut account, sixteenths * cost_ns / 16, cost_ns);
+            prop_assert!(spent_ns <= (count + 2) * cost_ns * 11 / 10);
         }
     }
 
     #[test]
-    fn matched_calls_beyond_the_capacity_are_lent_whole(write in candidate(), more in length()) {
-        let len = DEFAULT_CAPACITY + 1 + more;
-        let backlog = Backlog { queued: 0, capacity: DEFAULT_CAPACITY, reader_waits: false };
-        prop_assert_eq!(lendable(Candidate { len, read_size: len, ..write }, backlog), len);
+    fn short_waits_come_to_be_spun_after_any_others(waits in waits(), cost_ns in 500..200_000usize) {
+        let mut account = Spin::default();
+        let waits = waits.into_iter().chain([1; 1000]);
+        let spent_ns = waits.map(|sixteenths| wait(&mut account, sixteenths * cost_ns / 16, cost_ns));
+        prop_assert_eq!(Vec::from_iter(spent_ns).pop(), Some(cost_ns / 16));
+    }
+
+    /// One that is so long that a late wake-up is lost in it may go on being batched.
+    #[test]
+    fn a_repeated_request_stops_being_delayed(calls in 1..2000usize, more in 0..1usize << 20) {
+        let mut client = Client::default();
+        let late = Vec::from_iter((0..12).map(|_| client.request(calls, STREAMING_CALL + more)));
+        prop_assert!(!late[8..].contains(&true));
     }
 
     #[test]
-    fn a_writer_is_woken_for_room_that_it_can_use(left in 1..2 * 4096usize) {
-        prop_assert_eq!(enough_room(left, false), left.min(4096));
-        prop_assert!((left.clamp(2049, 4096)..=4096).contains(&enough_room(left, true)));
-    }
-
-    #[test]
-    fn growth_takes_little_and_only_from_plenty(limit in length(), used in length()) {
-        let allowance = growth_allowance(limit, used);
-        prop_assert!(allowance <= limit / 64 && (allowance == 0 || used + 8 * allowance < limit));
-        prop_assert_eq!(growth_allowance(limit, 0), limit / 64);
-    }
-
-    #[test]
-    fn a_large_buffer_is_kept_only_by_a_stream(order in 14..=30u32, moved in length()) {
-        let size = 1 << order;
-        prop_assert_eq!(trim(size, moved) == Trim::Keep, moved >= 8 * size);
-        prop_assert_eq!(trim(size, moved) == Trim::Free, moved == 0);
-    }
-
-    #[test]
-    fn a_spin_is_bounded(state in waits(), max_ns in 0..=MAX_SPIN_NS) {
-        prop_assert!(state.budget_ns(max_ns) <= max_ns);
-    }
-
-    #[test]
-    fn a_trickle_stops_the_spinning(state in waits(), max_ns in 0..=MAX_SPIN_NS, wake_ns in length()) {
-        let after = (0..3).fold(state, |state, _| state.after_sleep(max_ns + 1, wake_ns, max_ns));
-        prop_assert_eq!(after.budget_ns(max_ns), 0);
-    }
-
-    #[test]
-    fn waits_shorter_than_a_wake_up_start_it(state in waits(), wake_ns in 4..MAX_SPIN_NS) {
-        let after = (0..8).fold(state, |state, _| state.after_sleep(wake_ns, wake_ns, MAX_SPIN_NS));
-        prop_assert!(after.budget_ns(MAX_SPIN_NS) >= wake_ns);
-    }
-
-    #[test]
-    fn a_ring_grows_only_when_drained_fast(
-        order in 12..=31u32,
-        drained in length(),
-        elapsed_ms in length(),
-        ran_dry: bool,
-        max_size in length(),
-    ) {
-        let size = 1 << order;
-        if let Growth::To(larger) = growth(size, Draining { bytes: drained, elapsed_ms, ran_dry }, max_size) {
-            prop_assert!(larger.is_power_of_two() && larger > size && ran_dry);
-            prop_assert!(larger <= max_size.min(MAX_GROWTH) && drained > size && elapsed_ms < 1000);
+    fn a_stream_comes_to_be_batched_after_any_requests(requests in prop::collection::vec(1..600usize, 0..5)) {
+        let mut client = Client::default();
+        for calls in requests {
+            client.request(calls, STREAMING_CALL);
         }
-        let fast = growth(size, Draining { bytes: 2 * size, elapsed_ms: 0, ran_dry: true }, usize::MAX);
-        prop_assert_eq!(matches!(fast, Growth::To(_)), size < MAX_GROWTH);
+        prop_assert!(client.request(50_000, STREAMING_CALL));
     }
 }

@@ -3,14 +3,9 @@
 //! Atomics and locks.
 
 use super::prelude::*;
-use pinned_init::InPlaceInit;
-use std::{
-    pin::Pin,
-    sync::{
-        self,
-        atomic::{self, Ordering::*},
-        OnceLock,
-    },
+use std::sync::{
+    self,
+    atomic::{self, Ordering::*},
 };
 
 #[derive(Default)]
@@ -35,6 +30,15 @@ impl AtomicUsize {
 
     pub(crate) fn store_release(&self, value: usize) {
         self.0.store(value, Release);
+    }
+
+    pub(crate) fn cmpxchg(&self, old: usize, new: usize) -> bool {
+        let is_stored = self.0.compare_exchange(old, new, SeqCst, Relaxed).is_ok();
+        // On x86 the instruction is a full barrier already.
+        if is_stored && !cfg!(target_arch = "x86_64") {
+            smp_mb();
+        }
+        is_stored
     }
 
     pub(crate) fn add_return(&self, value: usize) -> usize {
@@ -67,24 +71,11 @@ impl<T> Mutex<T> {
         Ok(self.lock())
     }
 
+    pub(crate) fn lock_killable_nested(&self, _nested: bool) -> Result<Guard<'_, T>> {
+        self.lock_killable()
+    }
+
     pub(crate) fn try_lock(&self) -> Option<Guard<'_, T>> {
         self.0.try_lock().ok()
-    }
-}
-
-pub(crate) struct OnceBox<T>(OnceLock<Pin<Box<T>>>);
-
-impl<T> OnceBox<T> {
-    pub(crate) fn new() -> Self {
-        Self(OnceLock::new())
-    }
-
-    pub(crate) fn get(&self) -> Option<&T> {
-        self.0.get().map(|value| &**value)
-    }
-
-    pub(crate) fn init(&self, value: impl PinInit<T, Error>) -> Result<&T> {
-        let value = Box::try_pin_init(value)?;
-        Ok(self.0.get_or_init(|| value))
     }
 }

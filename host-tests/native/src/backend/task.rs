@@ -14,8 +14,6 @@ use std::{
 
 pub(crate) use std::hint::spin_loop as cpu_relax;
 
-pub(crate) const IS_REAL_TIME: bool = false;
-
 #[repr(align(128))]
 struct RunQueue(AtomicUsize);
 
@@ -36,8 +34,7 @@ pub(super) struct Task {
 
 thread_local! {
     pub(super) static CURRENT: Arc<Task> = Arc::new(Task::new());
-    /// This thread plays the worker and the shrinker.
-    pub(crate) static IS_RECLAIMER: Cell<bool> = const { Cell::new(false) };
+    static SLEEPS: Cell<usize> = const { Cell::new(0) };
 }
 
 impl Task {
@@ -60,6 +57,7 @@ impl Task {
         .is_ok()
         {
             self.running.fetch_sub(1, Relaxed);
+            SLEEPS.set(SLEEPS.get() + 1);
             let timeout = timeout.and_then(|timeout| timeout.try_into().ok());
             let _ = futex::wait(&self.state, futex::Flags::PRIVATE, ASLEEP, timeout.as_ref());
             self.set_awake();
@@ -88,10 +86,6 @@ impl Drop for Task {
     }
 }
 
-pub(crate) fn id() -> usize {
-    CURRENT.with(|task| Arc::as_ptr(task).addr())
-}
-
 pub(crate) fn cpu() -> usize {
     // SAFETY: It has no preconditions.
     unsafe { libc::sched_getcpu() as usize }
@@ -101,8 +95,9 @@ pub(crate) fn may_spin() -> bool {
     CURRENT.with(|task| task.running.load(Relaxed) == 1)
 }
 
-pub(crate) fn is_reclaimer() -> bool {
-    IS_RECLAIMER.get()
+/// Only the sleeps in modelled pipes: asking the host would cost a system call that the module saves.
+pub(crate) fn context_switches() -> [usize; 2] {
+    [SLEEPS.get(), 0]
 }
 
 pub(crate) fn never() -> bool {
@@ -110,5 +105,5 @@ pub(crate) fn never() -> bool {
 }
 
 pub(crate) use {
-    never as fatal_signal_pending, never as has_cap_sys_resource, never as signal_pending,
+    never as has_cap_sys_admin, never as has_cap_sys_resource, never as signal_pending,
 };
