@@ -147,6 +147,10 @@ impl Write<'_, '_> {
         if producer.state().has(RESERVED) {
             return true;
         }
+        // It reserves nothing, and must look at the last slot before it sleeps, as on Linux.
+        if self.len <= PAGE_SIZE {
+            return false;
+        }
         let room = producer.room() * PAGE_SIZE;
         let odd = self.len % PAGE_SIZE;
         let fits =
