@@ -43,9 +43,8 @@ pub(super) struct Side {
     pub(super) was_in_vain: RelaxedAtomic,
 }
 
-/// What a side often writes. It has a cache line to itself, so that this disturbs nobody.
+/// What a side often writes. It fills a cache line, so that this disturbs nobody.
 #[derive(Default)]
-#[repr(align(64))]
 pub(super) struct History {
     /// When the other side last woke this one from another CPU, and how long such a call takes.
     pub(super) woken_ns: RelaxedAtomic,

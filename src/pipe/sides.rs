@@ -30,7 +30,10 @@ const WANTED: usize = 1;
 const RUNNING: usize = 2;
 
 #[pin_data]
+#[repr(C)]
 pub(super) struct Sides {
+    /// First, where a pipe starts on a cache line. Aligning them instead would pad the pipe past 1 KiB.
+    histories: [History; 2],
     #[pin]
     pub(super) readers: Side,
     #[pin]
@@ -41,7 +44,6 @@ pub(super) struct Sides {
     /// An edge-triggered `epoll` has watched the pipe, and expects an event for every write.
     pub(super) has_edge_poller: AtomicUsize,
     timer: AtomicUsize,
-    histories: [History; 2],
 }
 
 impl Sides {

@@ -17,11 +17,13 @@ pub(crate) trait Tick: Sync + 'static {
 /// # Invariants
 ///
 /// `timer` is dropped first. If it is set, it points to `value`.
-#[pin_data]
+#[pin_data(PinnedDrop)]
+#[repr(C)]
 pub(crate) struct Ticking<T: Tick> {
-    timer: OnceBox<Timer<T>>,
+    /// It comes first, and so starts on a cache line if this does.
     #[pin]
     value: T,
+    timer: OnceBox<Timer<T>>,
     #[pin]
     _pinned: PhantomPinned,
 }
@@ -62,6 +64,13 @@ impl<T: Tick> Ticking<T> {
                 bindings::hrtimer_setup(slot, Some(Timer::<T>::expire), clock, RELATIVE)
             }),
         }))
+    }
+}
+
+#[pinned_drop]
+impl<T: Tick> PinnedDrop for Ticking<T> {
+    fn drop(self: Pin<&mut Self>) {
+        *self.project().timer = OnceBox::new();
     }
 }
 

@@ -10,6 +10,7 @@ use crate::{
     pipe::Origin,
     sys::{global_mutex, Fifo},
 };
+use core::num::NonZeroUsize;
 use kernel::{prelude::*, rbtree::RBTree, sync::Arc};
 
 struct Entry {
@@ -20,18 +21,21 @@ struct Entry {
 
 global_mutex! {
     /// By [`Fifo::id`].
-    static FIFOS: Option<RBTree<usize, Entry>> = None;
+    static FIFOS: Option<RBTree<NonZeroUsize, Entry>> = None;
 }
 
-/// Keeps a FIFO's kind from changing.
-pub(crate) struct Claim(usize);
+/// Keeps a FIFO's kind from changing. It is never 0, which lets an open file fit in 96 bytes.
+pub(crate) struct Claim(NonZeroUsize);
 
 impl Claim {
     /// Gives the FIFO's node too, if it is a bsdpipe. If it is not yet open, it becomes one if `wanted`.
     pub(super) fn new(fifo: &Fifo, wanted: bool) -> Result<(Self, Option<Arc<Node>>)> {
         // Outside the lock, since a cgroup may throttle this task for what it is charged.
         let spare = wanted.then(|| Node::new(Kind::Fifo, Origin::Takeover));
-        let (id, spare) = (fifo.id(), spare.transpose()?);
+        let (id, spare) = (
+            NonZeroUsize::new(fifo.id()).ok_or(EINVAL)?,
+            spare.transpose()?,
+        );
 
         let mut table = FIFOS.lock();
         let table = table.get_or_insert_with(RBTree::new);

@@ -70,8 +70,8 @@ pub(super) struct Attachment {
     pub(super) pipe: Arc<Pipe>,
     pub(super) access: Access,
     pub(super) kind: Kind,
-    /// If the open found no partner: how many had come and gone by then.
-    partners_missed: Option<usize>,
+    /// If the open found no partner: how many had come and gone by then. It wraps, as Linux's count does.
+    partners_missed: Option<u32>,
 }
 
 impl Open {
@@ -135,7 +135,7 @@ impl Node {
             self.opens(role)
                 .store_release(self.opens(role).load().wrapping_add(1));
         }
-        let partners_missed = missing.map(|role| self.opens(role).load());
+        let partners_missed = missing.map(|role| self.opens(role).load() as u32);
         drop(slot);
         self.openers.wake_all();
 
@@ -171,7 +171,7 @@ impl Attachment {
 
     /// Whether a file in the `partner` role has been open at any time since this one was.
     pub(super) fn has_met(&self, partner: Role) -> bool {
-        self.partners_missed != Some(self.node.opens(partner).load_acquire())
+        self.partners_missed != Some(self.node.opens(partner).load_acquire() as u32)
     }
 }
 
