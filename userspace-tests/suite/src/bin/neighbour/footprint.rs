@@ -1,189 +1,202 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Memory follows use. The figures are bytes for each pipe, from a cgroup's `memory.current`.
+//! What a pipe that takeover made takes beside Linux's, at each fill, by a cgroup's `memory.current`.
 
-use std::os::unix::net::{UnixDatagram, UnixStream};
+use std::os::unix::net::UnixStream;
 
-use nix::fcntl::{FcntlArg, fcntl};
-use suite::{cgroup::Cgroup, harness::require, prelude::*};
+use abi::{BSDPIPE_PER_BULK, BSDPIPE_PER_LAUNCHED, BSDPIPE_PER_LINUX};
+use nix::fcntl::{FcntlArg, SpliceFFlags, fcntl};
+use suite::{
+    cgroup::Cgroup,
+    prelude::*,
+    takeover::{Maker, maker, marked},
+};
 
 use crate::kind::{Confined, Kind, on_both};
 
-/// By how much `memory.current` may be off on one processor: `MEMCG_CHARGE_BATCH`.
-const BATCH: usize = 64 * PAGE;
-
 pub fn add(suite: &mut Suite) {
     cases!(suite.once:
-        an_unused_pipe_takes_no_more_than_linuxs,
-        a_first_write_takes_under_2_kib,
-        a_pipe_in_light_use_takes_at_most_twice_linuxs,
-        a_splice_that_waits_for_a_socket_keeps_no_buffer,
-        a_splice_takes_all_that_a_socket_has,
+        a_pipe_takes_at_most_15_percent_more_than_linuxs,
+        a_pipe_of_spliced_pages_takes_at_most_twice_linuxs,
+        a_bulk_pipe_takes_at_most_15_percent_more_than_linuxs_of_that_size,
+        a_thousand_half_full_pipes_live_in_48_mib,
     );
 }
 
-/// Enough that a [`BATCH`] hardly shows in the figure for one.
-const MANY: usize = 5000;
+/// What the pipes of one measurement take at least, so that a page more or less hardly shows.
+const MEASURED: usize = 1024 * PAGE;
+const MOST_PIPES: usize = MEASURED / 1024;
 
-/// Of each of [`MANY`] pipes that hold `unread` bytes.
-fn footprint_among_many(kind: Kind, unread: usize) -> usize {
+/// What `pipe` gives, with a default capacity or with 1 MiB.
+fn open(kind: Kind, capacity: usize) -> (OwnedFd, OwnedFd) {
+    let marks = match kind {
+        Kind::Linux => BSDPIPE_PER_LINUX,
+        Kind::Bsdpipe if capacity == CAPACITY => BSDPIPE_PER_LAUNCHED,
+        Kind::Bsdpipe => BSDPIPE_PER_LAUNCHED | BSDPIPE_PER_BULK,
+    };
+    let ends = marked(marks, nix::unistd::pipe).unwrap();
+    if kind == Kind::Linux && capacity != CAPACITY {
+        kind.resize(&ends.0, capacity).unwrap();
+    }
+    assert_eq!(Kind::Linux.size(&ends.0), capacity);
+    ends
+}
+
+fn prove(kind: Kind, end: impl AsFd) {
+    let expected = if kind == Kind::Linux {
+        Maker::Linux
+    } else {
+        Maker::Takeover
+    };
+    assert_eq!(maker(end), expected);
+}
+
+#[derive(Clone, Copy, Debug)]
+enum Fill {
+    /// So many writes of this size.
+    Written(usize, usize),
+    /// One write of the first size, of which the second stays unread.
+    Left(usize, usize),
+    /// 100 bytes, by a `splice` that asks for 1 MiB.
+    FromSocket,
+    FromFile,
+    FromPipe,
+}
+
+/// The bytes that each of many pipes takes.
+fn footprint(kind: Kind, capacity: usize, fill: Fill, group: &Cgroup) -> usize {
+    let (mut buffer, (socket, peer)) = (vec![1; capacity], UnixStream::pair().unwrap());
+    let (file, (source, feeder)) = (stream_file(100), open(kind, CAPACITY));
+    let mut make = || {
+        let (reader, writer) = open(kind, capacity);
+        let put = |end: &dyn AsFd, size| assert_eq!(write(end, stream::at(0, size)), Ok(size));
+        let splice = |from: &dyn AsFd, offset| {
+            let moved = nix::fcntl::splice(from, offset, &writer, None, MIB, SpliceFFlags::empty());
+            assert_eq!(moved, Ok(100));
+        };
+        let mut start = 0;
+        match fill {
+            Fill::Written(count, size) => (0..count).for_each(|_| put(&writer, size)),
+            Fill::Left(size, left) => {
+                put(&writer, size);
+                assert_eq!(read(&reader, &mut buffer[left..size]), Ok(size - left));
+            }
+            Fill::FromSocket => {
+                put(&peer, 100);
+                splice(&socket, None);
+            }
+            Fill::FromFile => splice(&file, Some(&mut start)),
+            Fill::FromPipe => {
+                put(&feeder, 100);
+                splice(&source, None);
+            }
+        }
+        (reader, writer)
+    };
+    // The table of descriptors grows now, and the pipes need no other memory of this process.
+    fcntl(
+        std::io::stdin(),
+        FcntlArg::F_DUPFD(2 * MOST_PIPES as i32 + 50),
+    )
+    .unwrap();
+    prove(kind, make().0);
+    // A processor charges 64 pages ahead, so the counter is exact only from one of its steps to another.
+    let mut make_until_a_step = |at_least: usize| {
+        (0..at_least).for_each(|_| std::mem::forget(make()));
+        let (start, mut count) = (group.charged(), at_least);
+        while group.charged() <= start {
+            std::mem::forget(make());
+            count += 1;
+        }
+        (count, group.charged())
+    };
+    let (_, before) = make_until_a_step(0);
+    let (mut count, mut after) = (0, before);
+    while after < before + MEASURED || count < 16 {
+        let rest = (before + MEASURED).saturating_sub(after);
+        let (more, charged) = make_until_a_step(count * rest / (after - before).max(1));
+        (count, after) = (count + more, charged);
+    }
+    (after - before) / count
+}
+
+fn compare(capacity: usize, fills: &[Fill], most_percent: usize) {
     require(
         "objects that no checker pads",
         !system::has_fault_injection(),
     );
-    system::allow_open_files(2 * MANY + 100);
-    system::run_on(0);
-    let bytes = stream::at(0, unread);
-    let open = || {
-        let (reader, writer) = kind.open();
-        assert_eq!(write(&writer, bytes), Ok(unread));
-        (reader, writer)
-    };
-    let measure = |group: &Cgroup| {
-        // The table of descriptors grows now, and the pipes need no other memory of this process.
-        fcntl(std::io::stdin(), FcntlArg::F_DUPFD(2 * MANY as i32 + 50)).unwrap();
-        kind.prove(open().0, |seen| (seen.ring_size == 0) == (unread == 0));
-        let before = group.charged();
-        (0..MANY).for_each(|_| std::mem::forget(open()));
-        (group.charged() - before) / MANY
-    };
-    Confined::start(measure).finish()
-}
-
-fn an_unused_pipe_takes_no_more_than_linuxs() {
-    let [linux, ours] = on_both(|kind| footprint_among_many(kind, 0));
-    // Larger locks put the pipe in the allocator's next size.
-    let locks = if system::is_real_time() {
-        linux / 10
-    } else {
-        0
-    };
-    assert!(ours <= linux + locks + BATCH / MANY);
-}
-
-/// So the stream fits in `kmalloc`'s 1 KiB. The next size would waste as much again, and be zeroed too.
-fn a_first_write_takes_under_2_kib() {
     require("locks of the usual size", !system::is_real_time());
-    let [unused, used] = [0, 100].map(|unread| footprint_among_many(Kind::Bsdpipe, unread));
-    assert!(used < unused + 2048, "from {unused} bytes to {used}");
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Use {
-    /// A pipe of 1 MiB takes one burst, and then a byte twice a second.
-    BurstThenTrickle,
-    /// A pipe is filled, and read but for this many bytes.
-    Unread(usize),
-    // A pipe of 1 MiB gets 100 bytes from a `splice` that asks for 1 MiB.
-    SpliceFromSocket,
-    SpliceFromFile,
-    SpliceFromPipe,
-}
-
-const PIPES: usize = 64;
-
-/// Three seconds into the use.
-fn footprint(kind: Kind, usage: Use, group: &Cgroup) -> usize {
-    let (mut buffer, bytes) = (vec![1; MIB / 4], stream::at(0, 100));
-    let (socket, peer) = UnixStream::pair().unwrap();
-    let (file, (source, feeder)) = (stream_file(bytes.len()), kind.open());
-    let before = group.charged();
-    let pipes = [(); PIPES].map(|()| kind.open());
-    for (reader, writer) in &pipes {
-        if !matches!(usage, Use::Unread(_)) {
-            kind.resize(writer, MIB).unwrap();
-        }
-        let mut pass = |written: usize, left: usize| {
-            assert_eq!(write(writer, &buffer[..written]), Ok(written));
-            assert_eq!(read(reader, &mut buffer[left..written]), Ok(written - left));
-        };
-        let splice_from = |from| assert_eq!(splice::splice(from, writer, MIB), Ok(bytes.len()));
-        match usage {
-            Use::BurstThenTrickle => pass(MIB / 4, 0),
-            Use::Unread(left) => pass(CAPACITY, left),
-            Use::SpliceFromSocket => {
-                write(&peer, bytes).unwrap();
-                splice_from(socket.as_fd());
-            }
-            Use::SpliceFromFile => {
-                std::io::Seek::rewind(&mut &file).unwrap();
-                splice_from(file.as_fd());
-            }
-            Use::SpliceFromPipe => {
-                write(&feeder, bytes).unwrap();
-                splice_from(source.as_fd());
-            }
-        }
-    }
-    for _ in 0..6 {
-        for (reader, writer) in pipes.iter().filter(|_| usage == Use::BurstThenTrickle) {
-            assert_eq!(
-                (write(writer, &[1]), read(reader, &mut [0])),
-                (Ok(1), Ok(1))
-            );
-        }
-        thread::sleep(Duration::from_millis(500));
-    }
-    let charged = group.charged().saturating_sub(before);
-    let seen = pipes.iter().filter_map(|(end, _)| kind.counters(end));
-    let rings: usize = seen.map(|seen| seen.ring_size).sum();
-    assert!(
-        charged + BATCH >= rings,
-        "{usage:?}: {charged} bytes are charged for rings of {rings}"
-    );
-    charged / PIPES
-}
-
-/// The uses share the wait.
-fn a_pipe_in_light_use_takes_at_most_twice_linuxs() {
-    use Use::*;
+    module::set("takeover", "launched");
+    // Or the later ones would not be bulk pipes.
+    module::set("max_user_size", isize::MAX);
+    system::allow_open_files(2 * MOST_PIPES + 100);
     system::run_on(0);
-    let uses = [
-        BurstThenTrickle,
-        Unread(1),
-        Unread(4 * PAGE),
-        SpliceFromSocket,
-        SpliceFromFile,
-        SpliceFromPipe,
+    let is_excessive = |&&fill: &&Fill| {
+        let measure =
+            |kind| Confined::start(|group| footprint(kind, capacity, fill, group)).finish();
+        let [linux, ours] = Kind::BOTH.map(measure);
+        println!(
+            "# {fill:?}: Linux {linux}, bsdpipe {ours}, {:.2}x",
+            ours as f64 / linux as f64
+        );
+        ours * 100 > linux * most_percent
+    };
+    let excessive = Vec::from_iter(fills.iter().filter(is_excessive));
+    assert!(excessive.is_empty(), "{excessive:?}");
+}
+
+fn a_pipe_takes_at_most_15_percent_more_than_linuxs() {
+    use Fill::*;
+    let fills = [
+        Written(0, 0),
+        Written(1, 1),
+        Written(1, PAGE + 1),
+        Written(7, PAGE / 2 + 1),
+        Written(1, 33_000),
+        Written(1, CAPACITY),
+        Left(100, 0),
+        Left(CAPACITY, 0),
+        Left(CAPACITY, 100),
+        FromPipe,
     ];
-    let runs = uses.map(|usage| {
-        let start = |kind| Confined::start(|group| footprint(kind, usage, group));
-        (usage, Kind::BOTH.map(start))
+    compare(CAPACITY, &fills, 115);
+}
+
+/// The pages are not the pipe's, so this compares only the structures.
+fn a_pipe_of_spliced_pages_takes_at_most_twice_linuxs() {
+    compare(CAPACITY, &[Fill::FromSocket, Fill::FromFile], 200);
+}
+
+fn a_bulk_pipe_takes_at_most_15_percent_more_than_linuxs_of_that_size() {
+    use Fill::*;
+    let fills = [
+        Written(0, 0),
+        Written(1, 1),
+        Written(1, 33_000),
+        Written(1, MIB),
+        Left(MIB / 4, 0),
+        Left(MIB / 4, 100),
+        FromSocket,
+    ];
+    compare(MIB, &fills, 115);
+}
+
+fn a_thousand_half_full_pipes_live_in_48_mib() {
+    // With larger pages, Linux's need more too.
+    const CAP: usize = 48 * MIB / (9 * 4096) * 33_000usize.next_multiple_of(PAGE);
+    module::set("takeover", "launched");
+    system::allow_open_files(2100);
+    let [linux, ours] = on_both(|kind| {
+        let peak = Confined::start(|group| {
+            group.cap(CAP);
+            let pipes = [(); 1000].map(|()| open(kind, CAPACITY));
+            for (_, writer) in &pipes {
+                assert_eq!(write(writer, stream::at(0, 33_000)), Ok(33_000));
+            }
+            prove(kind, &pipes[999].0);
+            group.peak()
+        });
+        peak.finish()
     });
-    let mut excessive = Vec::new();
-    for (usage, runs) in runs {
-        let [linux, ours] = runs.map(Confined::finish);
-        println!("# {usage:?}: Linux {linux}, bsdpipe {ours}");
-        excessive.extend((ours > 2 * linux + BATCH / PIPES).then_some(usage));
-    }
-    assert_eq!(excessive, []);
-}
-
-fn a_splice_that_waits_for_a_socket_keeps_no_buffer() {
-    let ((mut reader, mut writer), (socket, peer)) =
-        (Kind::Bsdpipe.open(), UnixStream::pair().unwrap());
-    writer.put_whole(CAPACITY);
-    reader.get_exactly(CAPACITY);
-    let relay = Call::start(move || splice::splice_waiting(socket, writer, MIB)).asleep();
-    wait_until("the buffer is freed", || counters(&reader).ring_size == 0);
-    write(&peer, stream::at(CAPACITY, 100)).unwrap();
-    assert_eq!(relay.finish(), Ok(100));
-    assert_eq!(counters(&reader).ring_size, 256);
-    reader.get_exactly(100);
-}
-
-/// Though it does not size the buffer by what was asked.
-fn a_splice_takes_all_that_a_socket_has() {
-    fn relay((socket, peer): (impl AsFd, impl AsFd), length: usize) {
-        let (mut reader, writer) = Kind::Bsdpipe.open();
-        writer.resize(MIB).unwrap();
-        write(&peer, stream::at(0, length)).unwrap();
-        assert_eq!(splice::splice(&socket, &writer, MIB), Ok(length));
-        assert!(counters(&reader).ring_size <= 2 * length.max(PAGE));
-        reader.get_exactly(length);
-    }
-    for length in [100, PAGE, 2 * PAGE, 50_000] {
-        relay(UnixStream::pair().unwrap(), length);
-        relay(UnixDatagram::pair().unwrap(), length);
-    }
+    assert!(ours * 100 <= linux * 115);
 }

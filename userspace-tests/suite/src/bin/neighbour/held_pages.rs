@@ -2,14 +2,11 @@
 
 //! No page is held across a page fault, which may never end, and no page of a file is held for writing.
 
-use std::os::unix::fs::MetadataExt;
+use std::{ops::Range, os::unix::fs::MetadataExt};
 
 use suite::{held::Watched, memory::READ_WRITE, prelude::*, userfault::Userfault};
 
 use crate::kind::{Kind, on_both};
-
-/// The pages before the one that faults.
-const EARLIER: std::ops::Range<usize> = 0..LARGE - PAGE;
 
 pub fn add(suite: &mut Suite) {
     cases!(suite.once:
@@ -20,6 +17,7 @@ pub fn add(suite: &mut Suite) {
 }
 
 fn a_writer_stuck_on_a_later_page_holds_no_earlier_one() {
+    const EARLIER: Range<usize> = 0..LARGE - PAGE;
     module::hold_loans();
     let held = on_both(|kind| {
         let (buffer, (reader, writer)) = (Watched::of_stream(LARGE), kind.open());
@@ -58,6 +56,8 @@ pub fn waiting_write(kind: Kind) -> (Reader, Call<nix::Result<usize>>) {
 }
 
 fn a_reader_stuck_on_a_later_page_holds_no_earlier_one() {
+    // Beyond the capacity, a read would end instead of taking the fault.
+    const EARLIER: Range<usize> = 0..CAPACITY - PAGE;
     let held = on_both(|kind| {
         let buffer = Watched::of_stream(LARGE);
         buffer.store(0, &[0; LARGE]);
@@ -74,6 +74,7 @@ fn a_reader_stuck_on_a_later_page_holds_no_earlier_one() {
             assert_eq!(reader.drain(), LARGE);
         }
         assert_eq!(sender.finish(), Ok(LARGE));
+        kind.prove(&reader, |seen| seen.direct_bytes >= EARLIER.end);
         held
     });
     assert_eq!(held, [0, 0]);

@@ -55,19 +55,7 @@ impl Kind {
 
 /// Measures Linux's pipe and then bsdpipe.
 pub fn on_both<T: Debug>(measure: impl FnMut(Kind) -> T) -> [T; 2] {
-    show(Kind::BOTH.map(measure))
-}
-
-/// The same in two threads at once, for cases that mostly sleep.
-pub fn on_both_at_once<T: Debug + Send>(measure: impl Fn(Kind) -> T + Sync) -> [T; 2] {
-    let measure = &measure;
-    show(thread::scope(|scope| {
-        let threads = Kind::BOTH.map(|kind| scope.spawn(move || measure(kind)));
-        threads.map(|thread| thread.join().unwrap())
-    }))
-}
-
-fn show<T: Debug>(figures: [T; 2]) -> [T; 2] {
+    let figures = Kind::BOTH.map(measure);
     println!("# Linux {:?}, bsdpipe {:?}", figures[0], figures[1]);
     figures
 }
@@ -81,15 +69,6 @@ pub fn sleeps_in(call: impl FnOnce()) -> usize {
     let before = count();
     call();
     count() - before
-}
-
-/// Starts a thread that runs as soon as it is woken, ahead of a caller that is kept on one processor.
-/// The order of events then does not depend on the host's load.
-pub fn start_urgent<T: Send + 'static>(work: impl FnOnce() -> T + Send + 'static) -> Call<T> {
-    Call::start(|| {
-        system::schedule_as(libc::SCHED_FIFO, 1);
-        work()
-    })
 }
 
 /// A process that measures something, alone in a cgroup.

@@ -2,8 +2,9 @@
 
 //! bsdpipe is never a worse neighbour than Linux's pipe: in memory, in fairness, or in how often a task waits.
 //!
-//! Cases run on both kinds of pipe and compare counts, never times. Each prints its figures.
+//! Cases run on both kinds of pipe and compare counts, never times. Most print their figures.
 
+mod batching;
 mod fairness;
 mod footprint;
 mod held_pages;
@@ -12,8 +13,10 @@ mod limits;
 mod memory_errors;
 mod mixes;
 mod pressure;
+mod quiet;
 mod shared_memory;
 mod timestamps;
+mod turns;
 mod waiting;
 
 fn main() -> std::process::ExitCode {
@@ -23,9 +26,11 @@ fn main() -> std::process::ExitCode {
     memory_errors::add(&mut suite);
     pressure::add(&mut suite);
     footprint::add(&mut suite);
+    quiet::add(&mut suite);
     limits::add(&mut suite);
     fairness::add(&mut suite);
     waiting::add(&mut suite);
+    batching::add(&mut suite);
     timestamps::add(&mut suite);
     mixes::add(&mut suite);
     suite.run()

@@ -1,224 +1,215 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Seeded mixes of sizes and paces, compared with Linux's pipe on sleeps, shares and peak memory.
+//! Rivals compete for one end of a pipe, while a slow task serves the other. They take [turns](crate::turns), so each
+//! mix has one outcome on each kind of pipe.
 //!
-//! The scheduler has its say in every figure, so the tolerances are wide, and a mix fails only if it does so each time.
+//! The outcomes must be the same, but for two differences that are meant. A blocking write of up to the capacity stays
+//! whole, and a read may take more than the capacity from a blocked writer. Each makes one rival's turn longer, and the
+//! others may wait longer by just that much.
+
+use std::sync::Mutex;
 
 use fastrand::Rng;
-use suite::{cgroup::Cgroup, memory::READ_WRITE, prelude::*};
+use suite::prelude::*;
 
-use crate::kind::{Confined, Kind, sleeps_in};
+use crate::{
+    kind::Kind,
+    turns::{Peer, Role, Wait, settle, take_turns},
+};
 
-const MOST_TASKS: usize = 3;
+const TOTAL: usize = 16 * CAPACITY;
+const SEEDS: u64 = 14;
 
 pub fn add(suite: &mut Suite) {
-    for seed in 0..21 {
-        suite.once(&format!("{}::seed_{seed:02}", module_path!()), move || {
-            compare(seed)
-        });
-    }
-}
-
-#[derive(Clone, Copy, Debug, PartialEq)]
-enum Side {
-    Writers,
-    Readers,
+    cases!(suite.once:
+        writers_of_up_to_a_page_get_linuxs_turns,
+        larger_writes_cost_a_rival_at_most_one_turn_each,
+        readers_get_linuxs_turns,
+        loans_cost_a_rival_reader_at_most_one_turn_each,
+    );
 }
 
 #[derive(Debug)]
-struct Mix {
-    /// The size of each task's calls, on each side.
-    sizes: [Vec<usize>; 2],
-    /// The side that pauses for a millisecond after each call. The other side's tasks compete.
-    slow: Option<Side>,
-    one_cpu: bool,
-    total: usize,
+pub struct Mix {
+    pub role: Role,
+    pub rivals: Vec<Peer>,
+    /// The size of the slow task's calls. Before each, all rivals are asleep.
+    pub step: usize,
+}
+
+#[derive(Debug)]
+pub struct Outcome {
+    /// The stream, as stretches: whose each was, and its length.
+    turns: Vec<(usize, usize)>,
+    sleeps: Vec<usize>,
+}
+
+impl Outcome {
+    pub fn shares(&self) -> Vec<usize> {
+        let mut shares = vec![0; self.sleeps.len()];
+        self.turns
+            .iter()
+            .for_each(|&(rival, bytes)| shares[rival] += bytes);
+        shares
+    }
+
+    /// For each rival, the most bytes in a row that were others'.
+    fn longest_waits(&self) -> Vec<usize> {
+        let longest = |rival| {
+            let waits = self.turns.split(|turn| turn.0 == rival);
+            waits
+                .map(|turns| turns.iter().map(|turn| turn.1).sum())
+                .max()
+                .unwrap()
+        };
+        (0..self.sleeps.len()).map(longest).collect()
+    }
 }
 
 impl Mix {
-    fn new(seed: u64) -> Self {
-        const SIZES: [usize; 7] = [200, 1000, PAGE, 5000, 4 * PAGE, CAPACITY, LARGE];
+    fn random(seed: u64, role: Role, sizes: &[usize], steps: &[usize]) -> Self {
         let mut random = Rng::with_seed(seed);
-        let slow = [Some(Side::Readers), Some(Side::Writers), None][seed as usize % 3];
-        let sizes = [Side::Writers, Side::Readers].map(|side| {
-            if slow == Some(side) {
-                // Each size in turn, since a slow side's decides how room or data trickles in.
-                return vec![SIZES[seed as usize / 3 % SIZES.len()]; random.usize(1..=2)];
-            }
-            let tasks = random.usize(if slow.is_some() { 2 } else { 1 }..=MOST_TASKS);
-            Vec::from_iter((0..tasks).map(|_| SIZES[random.usize(..SIZES.len())]))
-        });
-        let per_round = |side: Side| sizes[side as usize].iter().sum::<usize>();
-        let total = slow.map_or(usize::MAX, |side| 200 * per_round(side));
+        let (count, yields) = (random.usize(2..=3), random.bool());
+        let rival = |_| Peer {
+            size: sizes[random.usize(..sizes.len())],
+            wait: Wait::Call,
+            yields,
+        };
         Self {
-            total: total.clamp(2 * CAPACITY, 3 * MIB),
-            one_cpu: seed % 2 == 0,
-            sizes,
-            slow,
+            role,
+            rivals: (0..count).map(rival).collect(),
+            step: steps[seed as usize % steps.len()],
         }
     }
 
-    /// Within a call that overfills the pipe, even a slow side races the other. Shares then vary tenfold on Linux too.
-    fn attempts(&self) -> usize {
-        let overfills = |side: Side| self.sizes[side as usize][0] > CAPACITY;
-        match self.slow {
-            Some(side) if overfills(side) && !self.one_cpu => 12,
-            _ => 3,
-        }
-    }
-
-    /// Runs the tasks until the readers have had the total.
-    fn run(&self, kind: Kind) -> [Vec<Task>; 2] {
-        let (reader, mut writer) = kind.open();
-        if self.slow == Some(Side::Readers) {
-            // Or the first writer to start would have a head start.
+    fn run(&self, kind: Kind) -> Outcome {
+        let ((mut reader, mut writer), role) = (kind.open(), self.role);
+        let turns = Arc::new(Mutex::new(Vec::new()));
+        if role == Role::Writer {
+            // Or the first to start would have a head start.
             writer.put_whole(CAPACITY);
         }
-        let received = AtomicUsize::new(0);
-        let barrier = std::sync::Barrier::new(self.sizes.iter().map(Vec::len).sum());
-        let work = |side: Side, end: File, size: usize| {
-            let (mut buffer, mut task) = (vec![1; size], Task::default());
-            barrier.wait();
-            while received.load(Ordering::Relaxed) < self.total {
-                let mut result = Ok(0);
-                task.sleeps += sleeps_in(|| match side {
-                    Side::Writers => result = write(&end, &buffer),
-                    Side::Readers => result = read(&end, &mut buffer),
-                });
-                let count = if result == Err(Errno::EPIPE) {
-                    0
-                } else {
-                    result.unwrap()
-                };
-                task.bytes += count;
-                task.calls += 1;
-                if side == Side::Readers {
-                    received.fetch_add(count, Ordering::Relaxed);
-                }
-                if self.slow == Some(side) {
-                    thread::sleep(Duration::from_millis(1));
-                }
-            }
-            kind.prove(&end, |seen| {
-                seen.ring_bytes + seen.direct_bytes >= self.total
-            });
-            task
+        let start = |(index, rival): (usize, &Peer)| {
+            let turns = Arc::clone(&turns);
+            rival.start(&writer, role, index as u8, move |bytes| {
+                turns
+                    .lock()
+                    .unwrap()
+                    .extend((role == Role::Reader).then_some((index, bytes)));
+            })
         };
-        let ends = [
-            (Side::Writers, writer.duplicate()),
-            (Side::Readers, reader.duplicate()),
-        ];
+        let rivals = Vec::from_iter(self.rivals.iter().enumerate().map(start));
+
+        let (mut buffer, mut done) = (vec![0; self.step], 0);
+        while done < TOTAL {
+            done += match role {
+                Role::Reader => write(&writer, &buffer).unwrap(),
+                Role::Writer if reader.position < CAPACITY => reader
+                    .get(self.step.min(CAPACITY - reader.position))
+                    .map(|_| 0)
+                    .unwrap(),
+                Role::Writer => {
+                    let count = read(&reader, &mut buffer[..self.step.min(TOTAL - done)]).unwrap();
+                    let stretches = buffer[..count].chunk_by(u8::eq);
+                    turns
+                        .lock()
+                        .unwrap()
+                        .extend(stretches.map(|it| (it[0].into(), it.len())));
+                    count
+                }
+            };
+            settle();
+        }
+        kind.prove(&reader, |seen| seen.ring_bytes + seen.direct_bytes >= TOTAL);
         drop((reader, writer));
-        thread::scope(|scope| {
-            let threads = ends.map(|(side, end)| {
-                Vec::from_iter(self.sizes[side as usize].iter().map(|&size| {
-                    let (end, work) = (end.duplicate(), &work);
-                    scope.spawn(move || work(side, end, size))
-                }))
-            });
-            threads
-                .map(|side| Vec::from_iter(side.into_iter().map(|thread| thread.join().unwrap())))
-        })
+        settle();
+        let sleeps = rivals.into_iter().map(Call::finish).collect();
+        Outcome {
+            turns: std::mem::take(&mut turns.lock().unwrap()),
+            sleeps,
+        }
     }
 
-    fn measure(&self, kind: Kind) -> Figures {
-        // The process that runs the mix leaves its counts here.
-        let counts = Mapping::new(PAGE, READ_WRITE, libc::MAP_SHARED, None);
-        let peak = Confined::start(|group: &Cgroup| {
-            let tasks = self.run(kind).concat();
-            let numbers = tasks
-                .iter()
-                .flat_map(|task| [task.bytes, task.calls, task.sleeps]);
-            counts.store(0, &Vec::from_iter(numbers.flat_map(usize::to_ne_bytes)));
-            group.peak()
-        });
-        let (peak, bytes) = (peak.finish(), counts.load(0..PAGE));
-        let mut words = bytes.chunks(size_of::<usize>());
-        let mut next = || usize::from_ne_bytes(words.next().unwrap().try_into().unwrap());
-        let mut task = || Task {
-            bytes: next(),
-            calls: next(),
-            sleeps: next(),
-        };
-        let sides =
-            (self.sizes.each_ref()).map(|sizes| Vec::from_iter(sizes.iter().map(|_| task())));
-        let sums =
-            |count: fn(&Task) -> usize| sides.each_ref().map(|tasks| tasks.iter().map(count).sum());
-        let totals: [usize; 2] = sums(|task| task.bytes);
-        let shares = |side: usize| {
-            Vec::from_iter(
-                sides[side]
-                    .iter()
-                    .map(|task| 100 * task.bytes / totals[side]),
+    /// Linux's outcome, and bsdpipe's.
+    fn run_on_both(&self) -> [Outcome; 2] {
+        // These two are deadlines, and so would let the host's speed decide.
+        module::set("batch_us", 0);
+        module::set("loan_ms", 10_000);
+        Kind::BOTH.map(|kind| self.run(kind))
+    }
+
+    fn describe(&self, outcomes: &[Outcome; 2]) -> String {
+        let [linux, ours] = outcomes.each_ref().map(|it| {
+            format!(
+                "shares {:?}, longest waits {:?}, sleeps {:?}",
+                it.shares(),
+                it.longest_waits(),
+                it.sleeps
             )
-        };
-        Figures {
-            calls: sums(|task| task.calls),
-            sleeps: sums(|task| task.sleeps),
-            shares: [0, 1].map(shares),
-            peak,
-        }
+        });
+        format!("{self:?}\n  Linux:   {linux}\n  bsdpipe: {ours}")
     }
 
-    /// In what bsdpipe is the worse neighbour.
-    fn faults(&self, linux: &Figures, ours: &Figures) -> Vec<String> {
-        let mut faults = Vec::new();
-        for side in [Side::Writers, Side::Readers] {
-            let index = side as usize;
-            // Where the sides race, the quicker one may catch up, and so sleep, after any call of the other's.
-            let races = self.slow.is_none() && !self.one_cpu;
-            let catching_up = if races { ours.calls[1 - index] } else { 0 };
-            // With real time, a call may sleep on the wait queue's own lock, if its holder was preempted.
-            let locking = usize::from(system::is_real_time()) * ours.calls[index] / 2;
-            if ours.sleeps[index] > 2 * linux.sleeps[index] + 50 + catching_up + locking {
-                faults.push(format!("sleeps of {side:?}"));
-            }
-            // Without a slow side, shares are the scheduler's doing. An even share is always enough.
-            let competes = self.slow.is_some_and(|slow| slow != side);
-            let even = 100 / self.sizes[index].len();
-            let mut shares = linux.shares[index].iter().zip(&ours.shares[index]);
-            if competes && shares.any(|(&linux, &ours)| ours < linux.min(even) / 3) {
-                faults.push(format!("shares of {side:?}"));
-            }
+    /// Every byte goes to, or comes from, the same rival as on Linux, and none sleeps more often.
+    pub fn assert_same_turns(&self) -> Outcome {
+        let outcomes = self.run_on_both();
+        let [linux, ours] = &outcomes;
+        let mut sleeps = ours.sleeps.iter().zip(&linux.sleeps);
+        let is_same = ours.turns == linux.turns && sleeps.all(|(ours, linux)| ours <= linux);
+        assert!(is_same, "{}", self.describe(&outcomes));
+        let [_, ours] = outcomes;
+        ours
+    }
+
+    /// No rival waits longer than on Linux by more than one turn of each of the others.
+    pub fn assert_one_turn_each(&self) -> Outcome {
+        let outcomes = self.run_on_both();
+        let [linux, ours] = outcomes.each_ref().map(Outcome::longest_waits);
+        // One that does not yield also takes all that the slow task's call has made ready.
+        let turn = |rival: &Peer| rival.size + if rival.yields { 0 } else { self.step };
+        let round: usize = self.rivals.iter().map(turn).sum();
+        for (index, rival) in self.rivals.iter().enumerate() {
+            let most = linux[index] + round - turn(rival);
+            assert!(ours[index] <= most, "{}", self.describe(&outcomes));
         }
-        // With no cap a ring may grow to 1 MiB, and is for a moment beside the one that it replaces.
-        if ours.peak > linux.peak + 2 * MIB {
-            faults.push("peak memory".into());
-        }
-        faults
+        let [_, ours] = outcomes;
+        ours
     }
 }
 
-#[derive(Clone, Default)]
-struct Task {
-    bytes: usize,
-    calls: usize,
-    sleeps: usize,
+const SIZES: [usize; 7] = [200, 1000, PAGE, PAGE + 904, 4 * PAGE, CAPACITY, LARGE];
+
+fn writers_of_up_to_a_page_get_linuxs_turns() {
+    take_turns();
+    for seed in 0..SEEDS {
+        Mix::random(seed, Role::Writer, &[200, 1000, PAGE - 1, PAGE], &SIZES).assert_same_turns();
+    }
 }
 
-/// The writers' and then the readers'.
-#[derive(Debug)]
-struct Figures {
-    calls: [usize; 2],
-    sleeps: [usize; 2],
-    /// Percentages of the side's bytes.
-    shares: [Vec<usize>; 2],
-    peak: usize,
+fn larger_writes_cost_a_rival_at_most_one_turn_each() {
+    take_turns();
+    for seed in 0..2 * SEEDS {
+        let mut mix = Mix::random(seed, Role::Writer, &SIZES, &SIZES);
+        // Else the first to be woken takes the room that it has just woken the next for, and Linux starves someone too.
+        mix.rivals
+            .iter_mut()
+            .for_each(|rival| rival.yields |= mix.step > PAGE);
+        mix.assert_one_turn_each();
+    }
 }
 
-fn compare(seed: u64) {
-    let mix = Mix::new(seed);
-    if mix.one_cpu {
-        system::run_on(0);
+fn readers_get_linuxs_turns() {
+    Route::Ring.select();
+    take_turns();
+    for seed in 0..SEEDS {
+        Mix::random(seed, Role::Reader, &SIZES, &SIZES).assert_same_turns();
     }
-    let mut report = format!("seed {seed}: {mix:?}");
-    for _ in 0..mix.attempts() {
-        let [linux, ours] = Kind::BOTH.map(|kind| mix.measure(kind));
-        let faults = mix.faults(&linux, &ours);
-        if faults.is_empty() {
-            return;
-        }
-        report += &format!("\n{faults:?}:\n  Linux   {linux:?}\n  bsdpipe {ours:?}");
+}
+
+fn loans_cost_a_rival_reader_at_most_one_turn_each() {
+    Route::Direct.select();
+    take_turns();
+    for seed in 0..SEEDS {
+        Mix::random(seed, Role::Reader, &SIZES, &[CAPACITY, LARGE]).assert_one_turn_each();
     }
-    panic!("{report}");
 }
