@@ -169,7 +169,11 @@ impl Drop for SpliceIn<'_> {
         input.entered.add(added.referred + added.copied);
         input.referred.add(added.referred);
         self.producer.streak.end();
+        let has_filled = self.room() == 0;
         self.producer.publish(0, WRITING);
+        if has_filled {
+            self.added.pipe.after_filling(self.producer.state());
+        }
     }
 }
 

@@ -147,6 +147,15 @@ impl Pipe {
         state.used() >= self.slots.limit()
     }
 
+    /// For a call that used all the room that it found, and has published `state`.
+    ///
+    /// A read that overlapped it never saw the pipe full. Linux's would have, and `EPOLLET` waits for that.
+    pub(super) fn after_filling(&self, state: State) {
+        if !self.is_full(state) {
+            self.sides.wake(Role::Writer, WaitQueue::wake_one);
+        }
+    }
+
     /// Whether a slot is free, for any writer.
     pub(crate) fn is_writable(&self) -> bool {
         let state = self.slots.state();

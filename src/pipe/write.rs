@@ -57,6 +57,7 @@ pub(crate) fn write(pipe: &Pipe, source: &mut IovIterSource<'_>, mode: Mode) -> 
         may_join: true,
         has_reserved: false,
         was_empty: false,
+        has_filled: false,
         ring_only: None,
         waiter: Waiter::new(pipe, Role::Writer),
     };
@@ -86,6 +87,8 @@ struct Write<'a, 'data> {
     has_reserved: bool,
     /// It has put bytes into an empty pipe, and the readers have yet to hear of that.
     was_empty: bool,
+    /// This turn has used all the room that there was when it took effect.
+    has_filled: bool,
     /// Why no more of it is lent, once a loan has failed.
     ring_only: Option<WhyRing>,
     waiter: Waiter<'a>,
@@ -135,6 +138,9 @@ impl Write<'_, '_> {
         if producer.staged() != 0 || producer.state().has(WRITING | LENT) || self.has_reserved {
             let reserve = if self.has_reserved { RESERVED } else { 0 };
             self.publish(producer, reserve, WRITING | LENT);
+        }
+        if mem::take(&mut self.has_filled) && !self.has_reserved {
+            self.pipe.after_filling(producer.state());
         }
         result
     }
@@ -245,6 +251,7 @@ impl Write<'_, '_> {
         if in_pieces {
             is_copying.set(0);
         }
+        self.has_filled |= room == 0 && producer.state().has(WRITING);
         self.count(bytes.start - start, why);
         result
     }
