@@ -59,6 +59,9 @@ fn take_turn(pipe: &Pipe, dest: &mut IovIterDest<'_>, has_waited: bool) -> Resul
                 continue;
             }
         }
+        if result == Ok(false) && consumer.state().has(WRITING) {
+            wait_for_rest(pipe, &mut consumer);
+        }
         if let Some(before) = consumer.commit(result == Ok(true)) {
             break (result, before);
         }
@@ -113,6 +116,15 @@ fn copy_slots(
         }
     }
     Ok(true)
+}
+
+/// For a read that ends with a piece: waits for the next, or `poll` would miss the rest of the write.
+#[inline(never)]
+fn wait_for_rest(pipe: &Pipe, consumer: &mut Consumer<'_>) {
+    while consumer.state().has(WRITING)
+        && consumer.first().is_none()
+        && wait::wait_for_piece(pipe, consumer).is_ok()
+    {}
 }
 
 /// Takes from the loan, or waits for the next piece. Says whether there may be more.
