@@ -11,7 +11,8 @@
 //! that buffer in the state, and the consumer adds them. When a new slot is published, the count for
 //! the old one moves into it.
 //!
-//! The host's tests run these files under `loom`.
+//! The host's tests run these files under `loom`. They weaken each `cmpxchg` in turn, and tell them
+//! apart by `track_caller`.
 
 mod consumer;
 mod producer;
@@ -106,12 +107,14 @@ impl Shared {
 
     /// Replaces `old` by `new`, fully ordered. Says whether the state was still `old`.
     #[inline(always)]
+    #[cfg_attr(test, track_caller)]
     fn replace(&self, old: State, new: State) -> bool {
         self.state.cmpxchg(old.0, new.0)
     }
 
     /// Applies `change` atomically, starting from a `guess` of the state. Gives the old one and the new.
     #[inline(always)]
+    #[cfg_attr(test, track_caller)]
     fn update(&self, mut guess: State, change: impl Fn(State) -> State) -> (State, State) {
         while !self.replace(guess, change(guess)) {
             guess = self.load();

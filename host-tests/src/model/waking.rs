@@ -111,7 +111,8 @@ fn a_signal_ends_a_reservation() {
 
 #[test]
 fn a_busy_writer_gives_way_to_one_that_sleeps() {
-    check(plain(), 2, 2, |pipe| {
+    // With no preemption, the sleeper is woken but does not run.
+    check(plain(), 2, 0, |pipe| {
         pipe.write(20..28);
         let sleeper = pipe.spawn(|pipe| pipe.write(1..5));
         thread::yield_now();

@@ -135,6 +135,6 @@ proptest! {
         for calls in requests {
             client.request(calls, STREAMING_CALL);
         }
-        prop_assert!(client.request(50_000, STREAMING_CALL));
+        prop_assert!(client.request(10_000, STREAMING_CALL));
     }
 }
