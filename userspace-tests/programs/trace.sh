@@ -6,7 +6,7 @@ source "$(dirname "$0")/common.bash"
 tracing=/sys/kernel/tracing/instances/bsdpipe-test
 device=/dev/bsdpipe0
 # Sizes of writes. The least that may go direct is the first.
-least=$((2 * page)) some=$((4 * page)) half=$((capacity / 2)) nearly_full=$((capacity - 536))
+least=$((2 * page)) some=$((4 * page)) half=$((capacity / 2)) large=$((1 << 20))
 mkdir $tracing
 echo 1 >$tracing/events/bsdpipe/enable
 
@@ -29,6 +29,11 @@ counter() { [[ $(</proc/self/fdinfo/3) =~ bsdpipe_$1:.([0-9]+) ]] && echo "${BAS
 
 has() { (($(counter "$1") > 0)); }
 
+has_two_writers_waiting() { (($(counter writers_waiting) == 2)); }
+
+# recall LEFT KEPT WHY: the events of a recall, which copies what it keeps into the ring.
+recall() { printf '%s\n' "ring bytes=$2 why=recalled" "recall left=$1 kept=$2 why=$3"; }
+
 # put SIZE [OPERAND...]: one write. take SIZE: one read.
 put() { dd if=/dev/zero of=$device bs="$1" count=1 status=none "${@:2}"; }
 take() { dd if=$device of=/dev/null bs="$1" count=1 status=none; }
@@ -49,35 +54,41 @@ case_a_write_to_the_ring_says_why() {
 	put 100
 	put $some oflag=nonblock
 	put $half
-	shows 'ring bytes=100 why=threshold' "ring bytes=$some why=mode" "ring bytes=$half why=sizes"
+	shows 'ring bytes=100 why=threshold' "ring bytes=$some why=mode" "ring bytes=$half why=fits"
 }
 
-case_a_write_that_fits_is_not_lent_to_an_absent_reader() {
+case_a_large_write_is_not_lent_to_a_reader_of_little() {
 	trace
 	put 1
-	take "$capacity"
-	put "$capacity"
-	shows 'ring bytes=1 why=threshold' "ring bytes=$capacity why=fits"
+	take 1
+	start_until writers_waiting dd if=/dev/zero of=$device bs=$large count=1 status=none
+	shows 'ring bytes=1 why=threshold' "ring bytes=$capacity why=sizes"
+	kill $!
 }
 
-case_a_write_backs_off_after_a_needless_recall() {
-	trace direct=always loan_ms=1
-	put $some
-	take $some
-	set_parameters direct=adaptive
-	start_until readers_waiting take "$capacity"
-	put "$capacity"
+case_a_loan_is_recalled_once_the_rest_fits() {
+	trace loan_ms=10000
+	put 1
+	take $large
+	start_loan $large
+	dd if=$device of=/dev/null bs=$large count=$((large - capacity)) iflag=count_bytes,fullblock status=none
 	wait $!
-	shows "direct bytes=$some" "recall left=$some kept=$some why=late" "ring bytes=$capacity why=backoff"
+	shows 'ring bytes=1 why=threshold' "direct bytes=$large" "$(recall "$capacity" "$capacity" fits)"
 }
 
-case_a_nearly_full_pipe_is_too_busy_for_a_loan() {
-	trace direct=always
-	put $nearly_full oflag=nonblock
-	start_until writers_waiting put $least
-	shows "ring bytes=$nearly_full why=mode" 'ring bytes=536 why=busy'
+# Both fall asleep under the default rule, by which neither lends.
+case_a_writer_does_not_lend_while_another_waits() {
+	trace
+	put "$capacity" oflag=nonblock
+	put $least 3<&- &
+	put $least 3<&- &
+	eventually has_two_writers_waiting
+	set_parameters direct=always
+	take $least
+	wait -n
+	shows "ring bytes=$capacity why=mode" "ring bytes=$least why=busy"
 	take "$capacity"
-	wait $!
+	wait
 }
 
 case_pages_over_the_limit_are_unpinnable() {
@@ -98,7 +109,7 @@ case_a_loan_that_is_taken_is_not_recalled() {
 case_a_late_loan_is_recalled() {
 	trace direct=always loan_ms=1
 	put $some
-	equal "$(events | grep -v awaits=loan)" "direct bytes=$some"$'\n'"recall left=$some kept=$some why=late"
+	shows "direct bytes=$some" "$(recall $some $some late)"
 }
 
 case_another_write_displaces_a_loan() {
@@ -106,27 +117,25 @@ case_another_write_displaces_a_loan() {
 	start_loan $some
 	put 1
 	wait $!
-	shows "direct bytes=$some" "recall left=$some kept=$some why=displaced" 'ring bytes=1 why=threshold'
+	shows "direct bytes=$some" "$(recall $some $some displaced)" 'ring bytes=1 why=threshold'
 }
 
-# A resize recalls the loan and makes room for the rest, under one lock.
+# A resize ends the loan, and then makes room for the rest.
 case_the_rest_of_a_recalled_loan_goes_to_the_ring() {
 	trace direct=always loan_ms=10000
 	start_loan $((capacity + half))
 	resize $((2 * capacity))
 	wait $!
-	shows "direct bytes=$((capacity + half))" "recall left=$((capacity + half)) kept=$capacity why=displaced" \
+	shows "direct bytes=$((capacity + half))" "$(recall $((capacity + half)) "$capacity" displaced)" \
 		"ring bytes=$half why=recalled"
 }
 
-# One loan is at most 2 MiB, so the signal is pending when the rest could be lent.
-case_a_signal_recalls_a_loan_and_prevents_the_next() {
+case_a_signal_recalls_a_loan() {
 	trace direct=always loan_ms=10000
-	resize $((4 << 20))
-	start_loan $(((2 << 20) + some))
+	start_loan $large
 	kill $!
 	wait $! || equal "$(kill -l $?)" TERM
-	shows 'direct bytes=2097152' 'recall left=2097152 kept=2097152 why=signal' "ring bytes=$some why=signal"
+	shows "direct bytes=$large" "$(recall $large "$capacity" signal)"
 }
 
 case_the_last_readers_close_recalls_a_loan() {
@@ -134,7 +143,7 @@ case_the_last_readers_close_recalls_a_loan() {
 	start_loan $some
 	exec 3<&-
 	wait $!
-	shows "direct bytes=$some" "recall left=$some kept=$some why=closed"
+	shows "direct bytes=$some" "$(recall $some $some closed)"
 }
 
 case_a_sleep_says_what_for() {
@@ -151,7 +160,6 @@ case_a_sleep_says_what_for() {
 
 # The reader fell asleep on another CPU, so the write goes in pieces. It wakes on the writer's, and preempts it.
 case_a_reader_that_overtakes_a_write_awaits_its_next_piece() {
-	[[ $(uname -v) != *PREEMPT_RT* ]] || skip 'a real-time kernel does not write in pieces'
 	trace mindirect=0
 	start_until readers_waiting taskset -c 1 chrt --fifo 1 dd if=$device of=/dev/null bs=$half count=1 status=none
 	taskset -p -c 0 $!
@@ -170,32 +178,28 @@ stream() {
 	((bytes += $1 * $2))
 }
 
-# Spins and growth depend on how the two sides meet. Long spins, and writes that overfill the ring, soon bring both.
+# A side spins once it has earned that by sleeping, or while the other is in a large copy.
 case_a_stream_is_reported_as_it_is_counted() {
 	local bytes=0 deadline=$((SECONDS + patience))
 	trace mindirect=0 spin_ns=10000000
-	until has spins && events | grep ^grow; do
-		((SECONDS < deadline)) || fail 'the pipe never both spun and grew'
+	until has spins; do
+		((SECONDS < deadline)) || fail 'the pipe never spun'
 		stream "$page" 50
 		stream $((4 * capacity)) 8
 	done
 	events >seen
 	equal "$(awk -F '[ =]' '/^ring/ { sum += $3 } END { print sum }' seen)" $bytes
 	equal "$(counter ring_bytes)" $bytes
-	equal "$(grep -c ^sleep seen)" "$(counter sleeps)"
+	equal "$(grep -cE '^sleep awaits=(data|room)' seen)" "$(counter sleeps)"
 	equal "$(grep -c '^spin awaits=' seen)" "$(counter spins)"
-	grep -x "grow from=$capacity to=$((2 * capacity))" seen
 }
 
-# Sends a file in and, by a reader that has spliced before, on to a Linux pipe. Sums the events by their `how`.
+# Sends a file in and on to a Linux pipe. Sums the events by their `how`.
 splice_through() {
 	head -c $some /dev/urandom >file
 	python3 -S -c "if True:
 		import os
 		_, out = os.pipe()
-		os.write(3, b'x')
-		os.splice(3, out, 1)
-		open('$tracing/trace', 'w').close()
 		os.sendfile(3, os.open('file', os.O_RDONLY), 0, $some)
 		os.splice(3, out, $some)"
 	events | awk -F '[ =]' '/^pages/ { sum[$5] += $3 } END { for (how in sum) print how, sum[how] }' | sort | xargs

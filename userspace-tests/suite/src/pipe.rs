@@ -12,7 +12,7 @@ use std::{
 use nix::{fcntl::OFlag, sys::stat::Mode, unistd::mkfifo};
 
 pub use self::ends::{End, Reader, Writer, ioctl, open};
-use crate::{system, takeover};
+use crate::{counters::counters, sizes::CAPACITY, system, takeover, task::wait_until};
 
 pub const CONTROL: &str = "/dev/bsdpipe-control";
 
@@ -79,4 +79,18 @@ pub fn pair_from(control: impl AsFd) -> nix::Result<(Reader, Writer)> {
     // SAFETY: The call has just opened both, and nothing else owns them.
     let [reader, writer] = fds.map(|fd| unsafe { OwnedFd::from_raw_fd(fd) });
     Ok((Reader::new(reader), Writer::new(writer)))
+}
+
+/// Fills and empties a pipe of the default size until it keeps a page for each slot, as a stream does.
+#[track_caller]
+pub fn stream_until_the_ring_is_whole(reader: &mut Reader, writer: &mut Writer) {
+    wait_until("the ring has a page for each slot", || {
+        for _ in 0..8 {
+            writer.put_whole(CAPACITY);
+            reader.get_exactly(CAPACITY);
+        }
+        let size = counters(&*reader).ring_size;
+        assert!(size <= CAPACITY, "the ring has {size} bytes");
+        size == CAPACITY
+    });
 }

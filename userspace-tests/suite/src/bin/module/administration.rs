@@ -61,6 +61,7 @@ fn parameters_have_their_defaults() {
         ("max_size", MIB),
         ("nodes", 4),
         ("loan_ms", 10),
+        ("batch_us", 1000),
     ];
     for (name, value) in numbers {
         assert_eq!(module::get(name), value.to_string(), "{name}");
@@ -69,11 +70,13 @@ fn parameters_have_their_defaults() {
 }
 
 fn parameters_take_good_values() {
-    let good: [(&str, &[&str]); 9] = [
+    let good: [(&str, &[&str]); 11] = [
         ("mindirect", &["0", "4097", "1048576"]),
         ("direct", &["always", "adaptive"]),
         ("splice", &["refer", "copy", "auto"]),
         ("timestamps", &["precise", "off", "tick"]),
+        ("blksize", &["page", "large", "auto"]),
+        ("batch_us", &["0", "1000000"]),
         ("spin_ns", &["0", "12345"]),
         ("max_size", &["4096", "16777216"]),
         ("loan_ms", &["1", "10000"]),
@@ -107,6 +110,7 @@ fn parameters_refuse_bad_values() {
         ("blksize", "65536"),
         ("timestamps", "always"),
         ("spin_ns", "10000000000"),
+        ("batch_us", "1000001"),
         ("max_size", "0"),
         ("loan_ms", "0"),
         ("loan_ms", "10001"),

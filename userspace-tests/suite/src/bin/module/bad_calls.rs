@@ -247,7 +247,8 @@ fn bad_pair_arguments() {
     for index in 0..good.reserved.len() {
         assert_eq!(call(&|bad| bad.reserved[index] = 1), Err(Errno::EINVAL));
     }
-    let known = (OFlag::O_CLOEXEC | OFlag::O_NONBLOCK | OFlag::O_DIRECT).bits() as u32;
+    let known =
+        (OFlag::O_CLOEXEC | OFlag::O_NONBLOCK | OFlag::O_DIRECT).bits() as u32 | abi::BSDPIPE_BULK;
     for flags in (0..32).map(|bit| 1 << bit).filter(|flag| flag & known == 0) {
         let result = call(&|bad| bad.flags = flags);
         assert_eq!(result, Err(Errno::EINVAL), "flags {flags:#x}");

@@ -11,7 +11,6 @@ pub fn add(suite: &mut Suite) {
     cases!(suite.on_each_way:
         the_threshold_is_exact,
         an_untaken_loan_is_recalled,
-        a_partly_taken_loan_is_recalled_across_the_wrap,
         a_large_untaken_loan_is_not_left_held,
         a_loan_comes_after_what_is_queued,
         a_signal_leaves_what_linux_would_have_queued,
@@ -22,7 +21,14 @@ pub fn add(suite: &mut Suite) {
         the_writers_close_does_not,
         only_blocking_stream_writes_are_lent,
     );
-    cases!(suite.once: a_loan_is_at_most_two_mebibytes, adaptive_lends_nothing_under_the_threshold);
+    cases!(suite.once:
+        a_loan_is_at_most_two_mebibytes,
+        adaptive_lends_nothing_under_the_threshold,
+        adaptive_lends_nothing_that_fits,
+        adaptive_recalls_a_loan_once_the_rest_fits,
+        a_call_that_needs_the_true_contents_ends_a_loan,
+        a_read_into_untouched_memory_does_not_end_a_loan,
+    );
 }
 
 fn the_threshold_is_exact(way: Way) {
@@ -57,6 +63,34 @@ fn adaptive_lends_nothing_under_the_threshold() {
     Route::Ring.prove(&reader, receiver.finish());
 }
 
+/// An empty pipe whose last read was large. The byte that took is part of the stream.
+fn pair_after_a_large_read() -> (Reader, Writer) {
+    let (mut reader, mut writer) = Way::Pair.open();
+    writer.put_whole(1);
+    assert_eq!(reader.get(MIB), Ok(1));
+    (reader, writer)
+}
+
+fn adaptive_lends_nothing_that_fits() {
+    let (mut reader, mut writer) = pair_after_a_large_read();
+    writer.put_whole(CAPACITY);
+    reader.get_exactly(CAPACITY);
+    Route::Ring.prove(&reader, 1 + CAPACITY);
+}
+
+/// Linux's `write` would return then, so the reader need not come back.
+fn adaptive_recalls_a_loan_once_the_rest_fits() {
+    module::set("loan_ms", 10_000);
+    let (mut reader, mut writer) = pair_after_a_large_read();
+    let sender = writer.start_put(MIB);
+    reader.wait_for_loan();
+    reader.get_exactly(MIB - CAPACITY);
+    assert_eq!(sender.finish(), Ok(MIB));
+    assert_eq!(reader.get(MIB), Ok(CAPACITY));
+    let seen = counters(&reader);
+    assert_eq!((seen.direct_bytes, seen.recalls), (MIB - CAPACITY, 1));
+}
+
 fn an_untaken_loan_is_recalled(way: Way) {
     module::set("direct", "always");
     let (mut reader, writer) = way.open();
@@ -77,22 +111,6 @@ fn an_untaken_loan_is_recalled(way: Way) {
         (CAPACITY, 0),
         "{seen:?}"
     );
-}
-
-fn a_partly_taken_loan_is_recalled_across_the_wrap(way: Way) {
-    const TAKEN: usize = PAGE + 3;
-    let (mut reader, mut writer) = way.open();
-    writer.put_whole(PAGE + 1);
-    reader.get_exactly(PAGE + 1);
-
-    module::set("direct", "always");
-    module::set("loan_ms", 1000);
-    let sender = writer.start_put(TAKEN + CAPACITY);
-    reader.get_exactly(TAKEN);
-    assert_eq!(sender.finish(), Ok(TAKEN + CAPACITY));
-    assert_eq!(reader.get(LARGE), Ok(CAPACITY));
-    let seen = counters(&reader);
-    assert_eq!((seen.direct_bytes, seen.recalls), (TAKEN, 1), "{seen:?}");
 }
 
 fn a_large_untaken_loan_is_not_left_held(way: Way) {
@@ -134,6 +152,8 @@ fn a_loan_is_at_most_two_mebibytes() {
 
 /// What the reader takes from a loan before it is disturbed.
 const TAKEN: usize = 2 * PAGE + 5;
+/// What Linux's `write` would have counted by then: the slot that the reader is in is not free yet.
+const COUNTED: usize = 2 * PAGE + CAPACITY;
 
 fn take_part_of_the_loan(reader: &mut Reader) {
     reader.wait_for_loan();
@@ -142,17 +162,66 @@ fn take_part_of_the_loan(reader: &mut Reader) {
     assert!(seen.direct_bytes == TAKEN && seen.lent > 0, "{seen:?}");
 }
 
+fn tee_a_byte(from: &Reader, to: (Reader, Writer)) -> nix::Result<usize> {
+    splice::tee(from, &to.1, 1)
+}
+
+fn a_call_that_needs_the_true_contents_ends_a_loan() {
+    module::hold_loans();
+    let calls: [fn(&Reader, &Writer); 6] = [
+        |reader, _| assert_eq!(reader.queued(), COUNTED - TAKEN),
+        |reader, _| assert_eq!(reader.resize(CAPACITY), Ok(CAPACITY)),
+        |reader, _| assert_eq!(tee_a_byte(reader, Way::Pair.open()), Ok(1)),
+        |reader, _| assert_eq!(tee_a_byte(reader, pipe::linux_pipe()), Ok(1)),
+        |_, writer| assert_eq!(writer.write_nowait(&[0]), Err(Errno::EAGAIN)),
+        |_, writer| assert_eq!(splice::vmsplice_from(&[0], writer), Err(Errno::EAGAIN)),
+    ];
+    for (index, call) in calls.into_iter().enumerate() {
+        let (mut reader, mut writer) = Way::Pair.open();
+        let sender = writer.start_put(LARGE);
+        take_part_of_the_loan(&mut reader);
+        // Neither `poll` nor fdinfo is such a call.
+        assert_eq!(reader.events(), PollFlags::POLLIN);
+        assert_eq!(writer.events(), PollFlags::empty());
+        assert_eq!(counters(&reader).recalls, 0);
+
+        call(&reader, &writer);
+        let seen = counters(&reader);
+        assert_eq!(
+            (seen.recalls, seen.lent, seen.queued),
+            (1, 0, COUNTED - TAKEN),
+            "call {index}: {seen:?}"
+        );
+        reader.get_exactly(LARGE - TAKEN);
+        assert_eq!(sender.finish(), Ok(LARGE));
+    }
+}
+
+/// The read faults in only what Linux's would fill, and so stops short.
+fn a_read_into_untouched_memory_does_not_end_a_loan() {
+    module::hold_loans();
+    let (mut reader, mut writer) = Way::Pair.open();
+    let sender = writer.start_put(LARGE);
+    take_part_of_the_loan(&mut reader);
+    let buffer = Mapping::anonymous(LARGE);
+    let count = buffer.read_from(&reader, buffer.whole()).unwrap();
+    assert_eq!(count, COUNTED - TAKEN);
+    reader.accept(&buffer.load(0..count));
+    assert_eq!(counters(&reader).recalls, 0);
+    reader.get_exactly(LARGE - COUNTED);
+    assert_eq!(sender.finish(), Ok(LARGE));
+}
+
 fn a_signal_leaves_what_linux_would_have_queued(way: Way) {
     module::hold_loans();
     let (buffer, (mut reader, writer)) = (Watched::of_stream(LARGE), way.open());
     let sender = buffer.start_write(&writer);
     take_part_of_the_loan(&mut reader);
-    assert_eq!(reader.queued(), CAPACITY);
     sender.interrupt();
-    assert_eq!(sender.finish(), Ok(TAKEN + CAPACITY));
+    assert_eq!(sender.finish(), Ok(COUNTED));
     assert_eq!(buffer.held_pages(), 0);
     drop(writer);
-    assert_eq!(reader.drain(), TAKEN + CAPACITY);
+    assert_eq!(reader.drain(), COUNTED);
 }
 
 fn a_signal_does_not_cut_short_a_write_that_fits(way: Way) {
@@ -174,10 +243,9 @@ fn a_kill_leaves_what_linux_would_have_queued(way: Way) {
     });
     drop(writer);
     take_part_of_the_loan(&mut reader);
-    let shown = reader.queued();
     sender.kill();
     assert_eq!(orphans.count(), 0);
-    assert_eq!((shown, reader.drain()), (CAPACITY, TAKEN + CAPACITY));
+    assert_eq!(reader.drain(), COUNTED);
 }
 
 fn the_readers_close_ends_a_loan(way: Way) {
@@ -186,7 +254,7 @@ fn the_readers_close_ends_a_loan(way: Way) {
     let sender = buffer.start_write(&writer);
     take_part_of_the_loan(&mut reader);
     drop(reader);
-    assert_eq!(sender.finish(), Ok(TAKEN + CAPACITY));
+    assert_eq!(sender.finish(), Ok(COUNTED));
     assert_eq!((counters(&writer).lent, buffer.held_pages()), (0, 0));
     assert_eq!(writer.put(1), Err(Errno::EPIPE));
 }
@@ -221,13 +289,17 @@ fn only_blocking_stream_writes_are_lent(way: Way) {
     module::hold_loans();
     let (reader, mut writer) = way.open();
     let receiver = reader.start_draining().asleep();
-    assert_eq!(writer.write_nowait(stream::at(0, 4 * PAGE)), Ok(4 * PAGE));
-    writer.position = 4 * PAGE;
+    // Only a pair takes `RWF_NOWAIT`.
+    if way == Way::Pair {
+        assert_eq!(writer.write_nowait(stream::at(0, 4 * PAGE)), Ok(4 * PAGE));
+        writer.position = 4 * PAGE;
+    }
     for flag in [OFlag::O_NONBLOCK, OFlag::O_DIRECT] {
         writer.set_flags(flag);
         writer.put_whole(4 * PAGE);
     }
+    let sent = writer.position;
     drop(writer);
-    assert_eq!(receiver.finish(), 12 * PAGE);
-    Route::Ring.prove(&reader, 12 * PAGE);
+    assert_eq!(receiver.finish(), sent);
+    Route::Ring.prove(&reader, sent);
 }

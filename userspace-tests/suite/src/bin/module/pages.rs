@@ -11,13 +11,10 @@ pub fn add(suite: &mut Suite) {
     cases!(suite.on_each_splice_mode:
         others_pages_are_copied_only_as_they_enter,
         a_pipes_own_pages_are_never_copied,
-        small_plain_pieces_go_to_the_ring,
-        bytes_of_the_ring_are_copied_once,
-        writes_go_into_pages_while_the_reader_splices,
+        written_pages_are_passed_on,
         a_huge_page_passes_through,
         pages_that_were_passed_on_outlast_the_module,
     );
-    cases!(suite.once: a_pipe_grows_for_a_files_pages_but_never_for_mapped_ones);
     cases!(suite.on_each_way: by_default_spliced_pages_are_copied);
 }
 
@@ -32,16 +29,6 @@ fn uncopied(end: impl AsFd) -> (usize, usize) {
 /// What enters with no copy of `length` bytes of someone else's.
 fn referred(mode: Splice, length: usize) -> usize {
     if mode == Splice::Refer { length } else { 0 }
-}
-
-/// An empty pipe whose reader last spliced to a pipe. The byte that took is no part of the stream.
-fn spliced_pair() -> (Reader, Writer) {
-    let ((reader, writer), (_sink, to_sink)) = (Way::Pair.open(), linux_pipe());
-    assert_eq!(
-        (write(&writer, &[0]), splice::splice(&reader, to_sink, 1)),
-        (Ok(1), Ok(1))
-    );
-    (reader, writer)
 }
 
 fn file() -> File {
@@ -78,7 +65,7 @@ fn by_default_spliced_pages_are_copied(way: Way) {
 
 fn others_pages_are_copied_only_as_they_enter(mode: Splice) {
     for (index, enter) in ENTRIES.into_iter().enumerate() {
-        let ((first, writer), (mut second, between)) = (spliced_pair(), Way::Pair.open());
+        let ((first, writer), (mut second, between)) = (Way::Pair.open(), Way::Pair.open());
         assert_eq!(enter(&writer), Ok(SIZE));
         assert_eq!(splice::splice(&first, &between, LARGE), Ok(SIZE));
         assert_eq!(second.get(LARGE), Ok(SIZE));
@@ -114,57 +101,22 @@ fn a_pipes_own_pages_are_never_copied(_: Splice) {
     }
 }
 
-/// Each would otherwise take a page of room.
-fn small_plain_pieces_go_to_the_ring(_: Splice) {
-    const PIECES: usize = 4 * CAPACITY / PAGE;
-    let ((source, mut feed), (mut reader, writer)) = (linux_pipe(), Way::Pair.open());
-    for _ in 0..PIECES {
-        feed.put_whole(100);
-        assert_eq!(splice::splice(&source, &writer, LARGE), Ok(100));
-    }
-    assert_eq!(reader.get(LARGE), Ok(100 * PIECES));
-    assert_eq!(
-        (counters(&reader).page_bytes, uncopied(&reader)),
-        (0, (0, 0))
-    );
-}
-
-fn bytes_of_the_ring_are_copied_once(_: Splice) {
-    let ((first, mut writer), (second, between)) = (Way::Pair.open(), spliced_pair());
-    let (mut third, last) = Way::Pair.open();
+fn written_pages_are_passed_on(_: Splice) {
+    let ((first, mut writer), (mut second, between)) = (Way::Pair.open(), Way::Pair.open());
     writer.put_whole(SIZE);
     assert_eq!(splice::splice(&first, &between, LARGE), Ok(SIZE));
-    assert_eq!(splice::splice(&second, &last, LARGE), Ok(SIZE));
-    assert_eq!(third.get(LARGE), Ok(SIZE));
-    assert_eq!((counters(&first).page_bytes, uncopied(&first)), (0, (0, 0)));
-    assert_eq!((uncopied(&second).1, uncopied(&third).0), (SIZE, SIZE));
-}
-
-fn writes_go_into_pages_while_the_reader_splices(_: Splice) {
-    let ((mut reader, mut writer), (mut next, between)) = (spliced_pair(), Way::Pair.open());
-    for length in [SIZE, PAGE, PAGE - 1] {
-        writer.put_whole(length);
-        assert_eq!(splice::splice(&reader, &between, LARGE), Ok(length));
-        next.get_exactly(length);
-    }
-    let seen = counters(&reader);
+    assert_eq!(second.get(LARGE), Ok(SIZE));
+    assert_eq!([&first, &second].map(uncopied), [(0, SIZE), (SIZE, 0)]);
     assert_eq!(
-        (seen.page_bytes, uncopied(&reader)),
-        (SIZE + PAGE, (0, SIZE + PAGE))
+        [first, second].map(|end| counters(end).page_bytes),
+        [0, SIZE]
     );
-
-    reader.position = next.position;
-    for length in [PAGE, SIZE] {
-        writer.put_whole(length);
-        reader.get_exactly(length);
-    }
-    assert_eq!(counters(&reader).page_bytes, seen.page_bytes + PAGE);
 }
 
 fn a_huge_page_passes_through(mode: Splice) {
     system::require_huge_pages();
     let (memory, page) = Mapping::with_a_huge_page();
-    let ((first, writer), (mut second, between)) = (spliced_pair(), Way::Pair.open());
+    let ((first, writer), (mut second, between)) = (Way::Pair.open(), Way::Pair.open());
     for end in [&writer, &between] {
         end.resize(HUGE_PAGE).unwrap();
     }
@@ -184,7 +136,7 @@ fn a_huge_page_passes_through(mode: Splice) {
 
 /// So the operations of their buffers cannot be the module's.
 fn pages_that_were_passed_on_outlast_the_module(_: Splice) {
-    let ((reader, mut writer), (mut sink, to_sink)) = (spliced_pair(), linux_pipe());
+    let ((reader, mut writer), (mut sink, to_sink)) = (Way::Pair.open(), linux_pipe());
     writer.put_whole(2 * PAGE);
     writer.put_whole(100);
     let rest = stream::at(writer.position, 2 * PAGE);
@@ -194,30 +146,4 @@ fn pages_that_were_passed_on_outlast_the_module(_: Splice) {
     drop((reader, writer, to_sink));
     module::unload_when_free();
     assert_eq!(sink.drain(), total);
-}
-
-/// A program reuses a buffer that it has given to `vmsplice` once a pipe's capacity has followed it.
-fn a_pipe_grows_for_a_files_pages_but_never_for_mapped_ones() {
-    module::set("splice", Splice::Refer);
-    let ((reader, writer), null) = (Way::Pair.open(), File::create("/dev/null").unwrap());
-    let file = stream_file(MIB);
-    // Fills and empties the pipe, which keeps both sides waiting, and gives what it held.
-    let turn = |put: &dyn Fn() -> nix::Result<usize>| {
-        let held: usize = std::iter::from_fn(|| put().ok()).sum();
-        assert_eq!(splice::splice(&reader, &null, 2 * MIB), Ok(held));
-        assert_eq!(splice::splice(&reader, &null, 1), Err(Errno::EAGAIN));
-        held
-    };
-    let from_file = || {
-        (&file).rewind().unwrap();
-        splice::splice(&file, &writer, CAPACITY)
-    };
-    wait_until("the pipe has grown", || {
-        (0..8).map(|_| turn(&from_file)).max() > Some(CAPACITY)
-    });
-    assert_eq!(counters(&reader).ring_size, 0);
-    let from_memory = || splice::vmsplice_from(stream::at(0, MIB), &writer);
-    for _ in 0..50 {
-        assert!((CAPACITY - PAGE..=CAPACITY).contains(&turn(&from_memory)));
-    }
 }

@@ -10,19 +10,16 @@ pub fn add(suite: &mut Suite) {
         a_wait_spins_while_the_other_side_runs_elsewhere,
         a_wait_does_not_spin_on_the_other_sides_cpu,
         a_wait_does_not_spin_when_that_is_off,
-        a_few_bytes_take_less_than_a_page,
-        only_an_empty_idle_pipe_gives_its_ring_back,
-        the_ring_does_not_grow_with_no_reader_running,
-        the_ring_grows_under_a_drained_stream,
-        the_ring_grows_no_further_than_max_size,
-        the_ring_does_not_grow_after_an_explicit_size,
+        a_quiet_pipe_keeps_two_pages,
+        a_stream_keeps_a_page_a_slot_until_it_ends,
     );
     cases!(suite.on_each_way: a_new_pipe_has_no_ring, the_counters_show_who_waits);
     cases!(suite.on_each_route: an_idle_pipe_costs_no_cpu);
 }
 
 const LONG_SPIN_NS: usize = 1_000_000;
-const ROUND_TRIPS: usize = 500;
+/// A side earns its first spin by some hundreds of sleeps.
+const ROUND_TRIPS: usize = 1000;
 
 /// Sends a byte back and forth between two processors, and returns how many waits spun and how many slept.
 fn spins_and_sleeps(own_cpu: usize, other_cpu: usize) -> (usize, usize) {
@@ -47,14 +44,14 @@ fn spins_and_sleeps(own_cpu: usize, other_cpu: usize) -> (usize, usize) {
 
 fn a_wait_spins_while_the_other_side_runs_elsewhere() {
     module::set("spin_ns", LONG_SPIN_NS);
-    wait_until("a wait has spun", || spins_and_sleeps(0, 1).0 > 0);
+    let (spins, sleeps) = spins_and_sleeps(0, 1);
+    assert!(spins > 0, "{spins} spins, {sleeps} sleeps");
 }
 
 fn a_wait_does_not_spin_on_the_other_sides_cpu() {
     module::set("spin_ns", LONG_SPIN_NS);
     let (spins, sleeps) = spins_and_sleeps(0, 0);
-    // At its first wait a side cannot know where the other runs.
-    assert!(spins <= 2 && sleeps > 0, "{spins} spins, {sleeps} sleeps");
+    assert!(spins == 0 && sleeps > 0, "{spins} spins, {sleeps} sleeps");
 }
 
 fn a_wait_does_not_spin_when_that_is_off() {
@@ -127,96 +124,37 @@ fn the_counters_show_who_waits(way: Way) {
 fn a_new_pipe_has_no_ring(way: Way) {
     let (reader, mut writer) = way.open();
     assert_eq!(writer.events(), PollFlags::POLLOUT);
-    assert_eq!(reader.read_nowait(&mut [0]), Err(Errno::EAGAIN));
+    reader.set_flags(OFlag::O_NONBLOCK);
+    assert_eq!(read(&reader, &mut [0]), Err(Errno::EAGAIN));
     let seen = counters(&reader);
     assert_eq!((seen.capacity, seen.ring_size), (CAPACITY, 0));
     writer.resize(MIB).unwrap();
     let seen = counters(&reader);
     assert_eq!((seen.capacity, seen.ring_size), (MIB, 0));
     writer.put_whole(1);
-    assert_ne!(counters(&reader).ring_size, 0);
-}
-
-fn a_few_bytes_take_less_than_a_page() {
-    let (mut reader, mut writer) = Way::Pair.open();
-    // Across the wrap, which the larger ring must then undo.
-    for _ in 0..5 {
-        writer.put_whole(100);
-        reader.get_exactly(100);
-    }
-    writer.put_whole(256);
-    assert_eq!(counters(&reader).ring_size, 256);
-    writer.put_whole(1);
     assert_eq!(counters(&reader).ring_size, PAGE);
-    reader.get_exactly(257);
 }
 
-fn only_an_empty_idle_pipe_gives_its_ring_back() {
-    let (mut unread, mut earlier) = Way::Pair.open();
-    earlier.put_whole(1000);
-    let mut pipes = Way::ALL.map(Way::open);
-    for (reader, writer) in &mut pipes {
-        writer.put_whole(1000);
-        assert_ne!(counters(&*reader).ring_size, 0);
-        reader.get_exactly(1000);
-    }
-    // A reader that waits does not keep the ring.
-    let receivers = pipes.each_ref().map(|(reader, _)| reader.start_draining());
-    wait_until("the rings are gone", || {
-        pipes
-            .iter()
-            .all(|(reader, _)| counters(reader).ring_size == 0)
-    });
-    assert_eq!(unread.get(PAGE), Ok(1000));
-
-    for ((_, mut writer), receiver) in pipes.into_iter().zip(receivers) {
-        writer.put_whole(CAPACITY);
-        drop(writer);
-        assert_eq!(receiver.finish(), 1000 + CAPACITY);
+fn a_quiet_pipe_keeps_two_pages() {
+    let (mut reader, mut writer) = Way::Pair.open();
+    for (length, pages) in [(100, 1), (PAGE, 1), (CAPACITY, 2), (100, 2)] {
+        writer.put_whole(length);
+        reader.get_exactly(length);
+        assert_eq!(counters(&reader).ring_size, pages * PAGE, "after {length}");
     }
 }
 
-fn the_ring_does_not_grow_with_no_reader_running() {
-    Route::Ring.select();
-    let (reader, mut writer) = Way::Pair.open();
-    writer.set_flags(OFlag::O_NONBLOCK);
-    (0..1000).for_each(|_| _ = writer.put(CAPACITY));
-    writer.set_flags(OFlag::empty());
-    let _sender = writer.start_put(MIB).asleep();
-    let seen = counters(&reader);
-    assert_eq!((seen.ring_size, seen.queued), (CAPACITY, CAPACITY));
-}
-
-/// Streams through the ring between two processors, and returns the largest that it was.
-fn largest_ring_under_a_stream(size: Option<usize>) -> usize {
-    Route::Ring.select();
-    let (reader, mut writer) = Way::Pair.open();
-    size.map(|size| writer.resize(size).unwrap());
-    system::run_on(0);
-    let receiver = reader.start_draining();
-    system::run_on(1);
-    let sizes = (0..32).map(|_| {
-        (0..MIB / CAPACITY).for_each(|_| writer.put_whole(CAPACITY));
-        counters(&writer).ring_size
-    });
-    let largest = sizes.max().unwrap();
-    assert_eq!(writer.size(), Ok(CAPACITY));
-    drop(writer);
-    assert_eq!(receiver.finish(), 32 * MIB);
-    largest
-}
-
-fn the_ring_grows_under_a_drained_stream() {
-    wait_until("the ring has grown", || {
-        largest_ring_under_a_stream(None) > CAPACITY
-    });
-}
-
-fn the_ring_grows_no_further_than_max_size() {
-    module::set("max_size", CAPACITY);
-    assert_eq!(largest_ring_under_a_stream(None), CAPACITY);
-}
-
-fn the_ring_does_not_grow_after_an_explicit_size() {
-    assert_eq!(largest_ring_under_a_stream(Some(CAPACITY)), CAPACITY);
+fn a_stream_keeps_a_page_a_slot_until_it_ends() {
+    let (mut reader, mut writer) = Way::Pair.open();
+    // The second stream shows that the ring can grow again.
+    for unread in [0, CAPACITY - 100] {
+        pipe::stream_until_the_ring_is_whole(&mut reader, &mut writer);
+        writer.put_whole(unread);
+        wait_until("the ring is given back", || {
+            counters(&reader).ring_size <= 2 * PAGE
+        });
+        // This joins the last slot, whose page the ring must have kept.
+        writer.put_whole(100);
+        assert_eq!(reader.get(LARGE), Ok(unread + 100));
+    }
 }

@@ -114,6 +114,7 @@ fn off_freezes_the_times(way: Way) {
 
 fn an_idle_pipes_times_never_change(way: Way) {
     let (mut reader, mut writer) = way.open();
+    reader.set_flags(OFlag::O_NONBLOCK);
     for mode in ["tick", "precise"] {
         module::set("timestamps", mode);
         writer.put_whole(1);
@@ -122,7 +123,7 @@ fn an_idle_pipes_times_never_change(way: Way) {
         for _ in 0..30 {
             thread::sleep(jiffy() / 3);
             // None of these moves a byte.
-            assert_eq!(reader.read_nowait(&mut [0]), Err(Errno::EAGAIN));
+            assert_eq!(reader.get(1), Err(Errno::EAGAIN));
             assert_eq!(
                 (writer.put(0), reader.queued(), writer.events()),
                 (Ok(0), 0, PollFlags::POLLOUT)

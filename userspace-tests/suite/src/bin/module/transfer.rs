@@ -15,7 +15,7 @@ pub fn add(suite: &mut Suite) {
         the_buffer_is_the_callers_again_after_write,
         a_stream_from_open_to_close,
     );
-    cases!(suite.on_each_way: the_ring_wraps_at_any_offset, dd_is_timed_on_both_paths_by_default);
+    cases!(suite.on_each_way: large_blocks_of_dd_go_direct_by_default);
 }
 
 fn odd_sizes_and_alignments(way: Way, route: Route) {
@@ -192,10 +192,7 @@ fn a_stream_from_open_to_close(way: Way, route: Route) {
         (reader.events(), writer.events()),
         (PollFlags::POLLIN, PollFlags::empty())
     );
-    assert_eq!(
-        (reader.queued(), counters(&reader).queued),
-        (CAPACITY, CAPACITY)
-    );
+    assert_eq!(counters(&reader).queued, CAPACITY);
     reader.get_exactly(LARGE);
     assert_eq!(sender.finish(), Ok(LARGE));
     route.prove(&reader, LARGE);
@@ -210,20 +207,7 @@ fn a_stream_from_open_to_close(way: Way, route: Route) {
     assert_eq!(write(&writer, stream::at(0, LARGE)), Err(Errno::EPIPE));
 }
 
-fn the_ring_wraps_at_any_offset(way: Way) {
-    let (mut reader, mut writer) = way.open();
-    writer.resize(PAGE).unwrap();
-    // The byte that stays keeps the ring from starting afresh, so each round starts one byte earlier in it.
-    writer.put_whole(1);
-    for _ in 0..=PAGE {
-        writer.put_whole(PAGE - 1);
-        assert_eq!(reader.get(PAGE - 1), Ok(PAGE - 1));
-    }
-    assert_eq!(counters(&reader).ring_size, PAGE);
-    Route::Ring.prove(&reader, reader.position);
-}
-
-fn dd_is_timed_on_both_paths_by_default(way: Way) {
+fn large_blocks_of_dd_go_direct_by_default(way: Way) {
     const BLOCKS: usize = 32;
     let (reader, writer) = way.open();
     let dd = |arguments: &[&str], input: Stdio, output: Stdio| {
@@ -249,8 +233,5 @@ fn dd_is_timed_on_both_paths_by_default(way: Way) {
     }
     let seen = counters(&reader);
     assert_eq!(seen.ring_bytes + seen.direct_bytes, BLOCKS * 4 * MIB);
-    assert!(
-        seen.direct_bytes > 0 && seen.ring_bytes >= 4 * MIB,
-        "{seen:?}"
-    );
+    assert!(seen.direct_bytes > 0, "{seen:?}");
 }

@@ -10,7 +10,7 @@ use suite::{cgroup::Cgroup, held::Watched, prelude::*};
 pub fn add(suite: &mut Suite) {
     cases!(suite.once:
         rings_are_charged_to_the_cgroup,
-        pages_are_charged_to_the_cgroup,
+        copies_of_spliced_pages_are_charged_to_the_cgroup,
         fifo_names_are_charged_to_the_cgroup,
         ten_thousand_pipes_cost_in_proportion_and_fit_under_a_cap,
         too_many_rings_stop_only_their_maker,
@@ -39,24 +39,18 @@ fn rings_are_charged_to_the_cgroup() {
     wait_until("the charge is gone", || group.charged() < 2 * MIB);
 }
 
-/// Those that a write fills when the reader splices.
-fn pages_are_charged_to_the_cgroup() {
+fn copies_of_spliced_pages_are_charged_to_the_cgroup() {
     const PIPES: usize = 8;
-    let (group, null) = (Cgroup::create(), File::create("/dev/null").unwrap());
-    let (_sink, to_sink) = suite::pipe::linux_pipe();
+    module::set("splice", Splice::Copy);
+    let (group, memory) = (Cgroup::create(), Mapping::of_stream(MIB));
     group.enter();
     let pipes = [(); PIPES].map(|()| {
-        let (reader, mut writer) = Way::Pair.open();
+        let (reader, writer) = Way::Pair.open();
         writer.resize(MIB).unwrap();
-        writer.put_whole(1);
-        assert_eq!(splice::splice(&reader, &to_sink, 1), Ok(1));
-        writer.set_flags(OFlag::O_NONBLOCK);
-        writer.put_whole(MIB);
+        assert_eq!(splice::vmsplice_mapping(&memory, 0..MIB, writer), Ok(MIB));
         reader
     });
     group.assert_charged(PIPES * MIB);
-    assert_eq!(splice::splice(&pipes[0], &null, MIB), Ok(MIB));
-    assert_eq!(counters(&pipes[0]).page_bytes, MIB);
     drop(pipes);
     wait_until("the charge is gone", || group.charged() < 2 * MIB);
 }
@@ -115,7 +109,11 @@ fn a_hundred_writers_cost_in_proportion(route: Route) {
         wait_until("all wait for room", || {
             counters(&reader).writers_waiting == count
         });
-        assert_eq!(counters(&reader).ring_size, CAPACITY);
+        let seen = counters(&reader);
+        assert!(
+            seen.queued == CAPACITY && seen.ring_size <= CAPACITY,
+            "{seen:?}"
+        );
         assert!(buffer.held_pages() <= LARGE / PAGE);
         group.charged()
     });
@@ -162,7 +160,7 @@ fn go_over_the_cap(
         "{ending:?}"
     );
     assert!(group.events("max") > 0, "the cap was never reached");
-    assert_eq!(group.events("oom_kill"), was_killed.into());
+    assert_eq!(group.events("oom_kill"), usize::from(was_killed));
     drop(go_on);
     other_user.finish();
 }

@@ -21,7 +21,6 @@ pub fn add(suite: &mut Suite) {
     );
     cases!(suite.once:
         a_writer_pins_nothing_behind_a_stuck_writer,
-        a_writer_pins_nothing_behind_a_stuck_reader,
         a_stuck_reader_does_not_prolong_a_loan,
         a_stopped_writer_counts_what_it_left,
         a_fork_does_not_disturb_a_loan,
@@ -92,7 +91,7 @@ fn start_large_writer(writer: Writer, route: Route) -> Process {
         _ = write(&writer, stream::at(0, 2 * LARGE))
     });
     wait_until("the writer has filled the pipe", || {
-        writer.queued() == CAPACITY
+        counters(&writer).queued == CAPACITY
     });
     assert_eq!(counters(&writer).lent > 0, route == Route::Direct);
     sender
@@ -164,53 +163,23 @@ fn a_stopped_reader_leaves_the_writer_killable(route: Route) {
     receiver.kill();
 }
 
-/// Starts a large write that must wait for a lock, where `loan_ms` could not bound the life of its pins.
-fn start_write_behind_a_lock(writer: &mut Writer) -> Call<nix::Result<usize>> {
-    let orphans = Orphans::from_now_without_huge_pages();
-    let buffer = Arc::new(Mapping::anonymous(LARGE));
-    buffer.store(0, stream::at(writer.position, LARGE));
-    let sender = buffer.start_write(&*writer).asleep();
-    buffer.renew(buffer.whole());
-    assert_eq!((counters(&*writer).loans, orphans.count()), (0, 0));
-    sender
-}
-
+/// While it waits for the lock, `loan_ms` could not bound the life of its pins.
 fn a_writer_pins_nothing_behind_a_stuck_writer() {
     module::hold_loans();
-    let (mut reader, mut writer) = Way::Pair.open();
+    let (mut reader, writer) = Way::Pair.open();
     let stuck = StuckWrite::start(&writer);
-    let sender = start_write_behind_a_lock(&mut writer);
+    let buffer = Watched::of_stream(LARGE);
+    let sender = buffer.start_write(&writer).asleep();
+    assert_eq!((counters(&writer).loans, buffer.held_pages()), (0, 0));
     stuck.release(&reader);
     reader.get_exactly(LARGE);
     assert_eq!(sender.finish(), Ok(LARGE));
     Route::Direct.prove(&reader, 1 + LARGE);
 }
 
-/// The writer needs a larger ring, for which the reader must let go of the old one.
-fn a_writer_pins_nothing_behind_a_stuck_reader() {
-    const QUEUED: usize = 3 * PAGE;
-    Route::Ring.select();
-    let (mut reader, mut writer) = Way::Pair.open();
-    writer.put_whole(QUEUED);
-    let stuck = StuckRead::start(&reader);
-
-    module::set("mindirect", LARGE);
-    module::hold_loans();
-    let sender = start_write_behind_a_lock(&mut writer);
-    drop(writer);
-    stuck.release(&mut reader);
-    assert_eq!(
-        (reader.drain(), sender.finish()),
-        (QUEUED + LARGE, Ok(LARGE))
-    );
-    assert_ne!(counters(&reader).loans, 0);
-}
-
 fn a_stuck_reader_does_not_prolong_a_loan() {
     module::hold_loans();
     module::set("loan_ms", 500);
-    // On one processor the reader does not pin its own buffer.
-    system::run_on(0);
     let (buffer, (mut reader, writer)) = (Watched::of_stream(LARGE), Way::Pair.open());
     let sender = buffer.start_write(writer).asleep();
     let stuck = StuckRead::start(&reader);

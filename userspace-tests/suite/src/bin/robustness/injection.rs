@@ -34,7 +34,8 @@ pub fn add(suite: &mut Suite) {
         writing_with_a_recall,
         writing_packets,
         resizing,
-        writing_into_pages,
+        streaming,
+        joining_the_last_slot,
     );
     cases!(suite.on_each_splice_mode: splicing_in, splicing_out, passing_pages_on, vmsplicing);
     suite.time_limit = Duration::from_secs(240);
@@ -238,7 +239,6 @@ fn resizing() {
             writer.put_whole(CAPACITY - 1);
             reader.get_exactly(CAPACITY - PAGE);
             writer.put_whole(PAGE);
-            // The new ring may be made by the resize, or by the write that needs it.
             let mut capacity = CAPACITY;
             injector.count(|| {
                 capacity = writer.resize(size)?;
@@ -295,7 +295,7 @@ fn splicing_out(_: Splice) {
     }
 }
 
-/// Pages, bytes of the ring and pages again, to each kind of destination.
+/// Spliced, written and mapped pages, to each kind of destination.
 fn passing_pages_on(_: Splice) {
     const PART: usize = PAGE + 1;
     let sockets = || {
@@ -333,14 +333,34 @@ fn passing_pages_on(_: Splice) {
     }
 }
 
-fn writing_into_pages() {
+/// The ring grows in the midst of a stream, and the stream goes on if that fails.
+fn streaming() {
+    const TURNS: usize = 4;
+    let has_grown = AtomicBool::new(false);
     on_a_pipe_at_every_step(|injector, reader, writer| {
-        let (_next, to) = linux_pipe();
-        writer.put_whole(1);
-        reader.position = splice::splice(&*reader, &to, 1).unwrap();
-        let count = injector.count(|| writer.put(3 * PAGE + 1));
-        reader.get_exactly(count);
-        assert!(injector.injected() || counters(&*reader).page_bytes >= 3 * PAGE);
+        let mut buffer = vec![1; TURNS * CAPACITY];
+        let mut received = 0;
+        injector.during(|| {
+            (0..TURNS).try_for_each(|_| {
+                writer.put(CAPACITY - (writer.position - received).next_multiple_of(PAGE))?;
+                received += read(&*reader, &mut buffer[received..])?;
+                Ok(())
+            })
+        });
+        reader.accept(&buffer[..received]);
+        has_grown.fetch_or(counters(&*reader).ring_size > 2 * PAGE, Ordering::Relaxed);
+    });
+    assert!(has_grown.into_inner(), "the ring never grew");
+}
+
+fn joining_the_last_slot() {
+    on_a_pipe_at_every_step(|injector, _, writer| {
+        writer.put_whole(100);
+        let count = injector.count(|| writer.put(2 * PAGE + 100));
+        assert!(
+            [0, 100, PAGE + 100, 2 * PAGE + 100].contains(&count),
+            "{count}"
+        );
     });
 }
 

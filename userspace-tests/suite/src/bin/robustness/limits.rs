@@ -10,7 +10,6 @@ pub fn add(suite: &mut Suite) {
         the_size_bound_is_each_users_own,
         the_size_bound_holds_for_users_who_find_no_slot,
         the_size_bound_covers_named_fifos,
-        the_size_bound_stops_growth,
         past_the_pin_bound_writes_are_copied,
         the_pin_bound_is_each_users_own,
         the_pin_bound_counts_whole_pages,
@@ -43,7 +42,7 @@ fn a_user_at_the_size_bound_keeps_what_was_promised() {
 }
 
 /// Runs `hold` in a process that then stays, with what that returned.
-pub fn start_holding<T>(hold: impl FnOnce() -> T) -> Process {
+fn start_holding<T>(hold: impl FnOnce() -> T) -> Process {
     let (reader, ready) = nix::unistd::pipe().unwrap();
     let holder = Process::start(&[ready.as_fd()], || {
         let _held = hold();
@@ -94,19 +93,6 @@ fn the_size_bound_covers_named_fifos() {
     ));
     drop(pipes);
     open_ends(&path).unwrap();
-}
-
-fn the_size_bound_stops_growth() {
-    Route::Ring.select();
-    module::set("max_user_size", ALLOWED_PIPES * CAPACITY);
-    let [(reader, mut writer), _others @ ..] = reach_the_size_bound(USER);
-    let receiver = reader.start_draining();
-    for _ in 0..32 {
-        writer.put_whole(MIB);
-        assert!(counters(&writer).ring_size <= CAPACITY);
-    }
-    drop(writer);
-    assert_eq!(receiver.finish(), 32 * MIB);
 }
 
 const PIN_BOUND: usize = 2 * LARGE + 2 * PAGE;
@@ -162,7 +148,7 @@ fn the_pin_bound_counts_whole_pages() {
             let buffer = Arc::new(Mapping::of_stream(PARTS * PAGE));
             let source = Arc::clone(&buffer);
             Call::start(move || source.write_a_byte_of_each_page(writer));
-            wait_until("the write has begun", || reader.queued() > 0);
+            wait_until("the write has begun", || counters(&reader).queued > 0);
             buffer.renew(buffer.whole());
             reader
         })

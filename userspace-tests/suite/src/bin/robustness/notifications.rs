@@ -14,8 +14,8 @@ pub fn add(suite: &mut Suite) {
         an_edge_follows_every_short_write,
         a_level_triggered_poller_is_woken_only_by_the_first_write,
         an_exclusive_poller_hears_of_what_a_blocked_reader_left,
-        epoll_tells_of_what_fionread_did_not_show,
-        sigio_tells_of_what_fionread_did_not_show,
+        epoll_tells_of_the_rest_of_a_loan,
+        sigio_tells_of_the_rest_of_a_loan,
     );
     cases!(suite.on_each_route: no_epoll_edge_is_missed, no_sigio_is_missed);
 }
@@ -119,35 +119,31 @@ fn no_sigio_is_missed(route: Route) {
     read_when_told(route, sigios);
 }
 
-/// A loan is announced once, but `FIONREAD` shows no more of it than the capacity.
-fn read_only_what_fionread_shows(notifications: Notifications) {
+/// One read of the capacity, or of what `FIONREAD` shows, empties Linux's pipe. So a program may then wait to be told.
+fn read_once_each_time(notifications: Notifications) {
     const LENGTH: usize = 2 * CAPACITY + PAGE;
     module::hold_loans();
-    for recalled in [false, true] {
+    for asks in [false, true] {
         let (mut reader, mut writer) = Way::Pair.open();
         let wait_for_notification = notifications(&reader);
         let sender = writer.start_put(LENGTH).asleep();
         while reader.position < LENGTH {
             wait_for_notification();
-            let shown = reader.queued();
-            if recalled {
-                // A resize recalls the loan.
-                writer.resize(CAPACITY).unwrap();
-            }
-            reader.get_exactly(shown);
+            let length = if asks { reader.queued() } else { CAPACITY };
+            assert!(matches!(reader.get(length), Ok(_) | Err(Errno::EAGAIN)));
         }
         assert_eq!(sender.finish(), Ok(LENGTH));
         let seen = counters(&reader);
-        assert!(seen.loans > 0 && (seen.recalls > 0) == recalled, "{seen:?}");
+        assert!(seen.loans > 0 && (seen.recalls > 0) == asks, "{seen:?}");
     }
 }
 
-fn epoll_tells_of_what_fionread_did_not_show() {
-    read_only_what_fionread_shows(epoll_edges);
+fn epoll_tells_of_the_rest_of_a_loan() {
+    read_once_each_time(epoll_edges);
 }
 
-fn sigio_tells_of_what_fionread_did_not_show() {
-    read_only_what_fionread_shows(sigios);
+fn sigio_tells_of_the_rest_of_a_loan() {
+    read_once_each_time(sigios);
 }
 
 /// Neither reader frees a page by itself, so whichever comes second must see that the two have.

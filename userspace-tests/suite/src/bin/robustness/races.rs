@@ -142,7 +142,7 @@ pub fn beside_users(work: impl FnOnce()) -> [usize; 3] {
             match open_if_loaded(way) {
                 Ok((mut reader, mut writer)) => {
                     writer.put_whole(100);
-                    // Half are closed empty, with the timer that frees an idle ring still to run.
+                    // Half are closed with a byte unread.
                     reader.get_exactly(100 - uses % 2);
                     uses += 1;
                 }

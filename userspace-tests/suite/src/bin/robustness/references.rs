@@ -1,21 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The pages that a pipe refers to: how many a user may hold, when they are let go, and signals and kills meanwhile.
+//! The pages that a pipe refers to: that none is written to, when they are let go, and signals and kills meanwhile.
 
 use std::os::unix::net::{UnixDatagram, UnixStream};
 
 use nix::poll::{PollFd, PollTimeout, poll};
 use suite::{held::Watched, prelude::*};
 
-use crate::limits::start_holding;
-
 pub fn add(suite: &mut Suite) {
-    cases!(suite.once:
-        past_the_pin_bound_spliced_pages_are_copied,
-        the_pin_bound_counts_a_page_for_each_tiny_reference,
-        the_pin_bound_counts_whole_folios,
-        references_count_against_their_own_user,
-    );
+    cases!(suite.once: a_page_that_was_passed_on_is_not_filled_again);
     cases!(suite.on_each_way: a_read_or_the_last_close_lets_go_of_spliced_pages);
     cases!(suite.on_each_splice_mode:
         a_killed_splice_loses_nothing,
@@ -24,100 +17,33 @@ pub fn add(suite: &mut Suite) {
     );
 }
 
-fn refer_to_at_most(bytes: usize) {
-    module::set("splice", Splice::Refer);
-    module::set("max_user_pinned", bytes);
-}
-
-fn referred(end: impl AsFd) -> usize {
-    counters(end).zero_copy_in_bytes
-}
-
-/// A new pipe that holds this part of the memory.
-fn pipe_of(memory: &Mapping, range: std::ops::Range<usize>) -> Reader {
-    let (reader, writer) = Way::Pair.open();
-    assert_eq!(
-        splice::vmsplice_mapping(memory, range.clone(), writer),
-        Ok(range.len())
-    );
-    reader
-}
-
-fn past_the_pin_bound_spliced_pages_are_copied() {
-    const BOUND: usize = 2 * CAPACITY;
-    refer_to_at_most(BOUND);
-    let buffer = Watched::of_stream(CAPACITY);
-    // Each round shows that the one before gave back its share: by a close, a read or a splice.
-    for round in 0..4 {
-        let holder = start_holding(|| {
-            system::become_user(USER);
-            let mut readers = [(); 4].map(|()| pipe_of(&buffer, buffer.whole()));
-            assert_eq!(readers.each_ref().map(referred), [CAPACITY, CAPACITY, 0, 0]);
-            for reader in &mut readers {
-                match round {
-                    1 => reader.get_exactly(CAPACITY),
-                    2 => assert_eq!(
-                        splice::splice(&*reader, stream_file(0), LARGE),
-                        Ok(CAPACITY)
-                    ),
-                    _ => {}
-                }
-            }
-            let again = referred(pipe_of(&buffer, buffer.whole()));
-            assert_eq!(again, if matches!(round, 1 | 2) { CAPACITY } else { 0 });
-            readers
-        });
-        holder.kill();
+/// The ring fills its pages over and over, but not one that a socket or another pipe has yet to deliver.
+fn a_page_that_was_passed_on_is_not_filled_again() {
+    let sockets = || {
+        let (reader, writer) = UnixStream::pair().unwrap();
+        (Reader::new(reader.into()), Writer::new(writer.into()))
+    };
+    let destinations: [(fn() -> _, _); 5] = [
+        (sockets, true),
+        (pipe::linux_pipe, true),
+        (pipe::linux_pipe, false),
+        (|| Way::Pair.open(), true),
+        (|| Way::Pair.open(), false),
+    ];
+    for (open, consumes) in destinations {
+        let ((mut reader, mut writer), (mut sink, to)) = (Way::Pair.open(), open());
+        pipe::stream_until_the_ring_is_whole(&mut reader, &mut writer);
+        sink.position = writer.position;
+        writer.put_whole(LENDABLE);
+        if consumes {
+            reader.position += splice::splice(&reader, &to, LARGE).unwrap();
+        } else {
+            reader.get_exactly(splice::tee(&reader, &to, LARGE).unwrap());
+        }
+        assert_eq!(counters(&reader).zero_copy_out_bytes, LENDABLE);
+        pipe::stream_until_the_ring_is_whole(&mut reader, &mut writer);
+        sink.get_exactly(LENDABLE);
     }
-    assert_eq!(buffer.held_pages(), 0);
-}
-
-fn the_pin_bound_counts_a_page_for_each_tiny_reference() {
-    const ALLOWED_PAGES: usize = 4;
-    const PAGES: usize = 8 * ALLOWED_PAGES;
-    refer_to_at_most(ALLOWED_PAGES * PAGE);
-    let buffer = Watched::of_stream(PAGES * PAGE);
-    // Counting the held pages takes root.
-    nix::unistd::setresuid(USER.into(), USER.into(), 0.into()).unwrap();
-    let mut readers =
-        Vec::from_iter((0..PAGES).map(|page| pipe_of(&buffer, page * PAGE..page * PAGE + 1)));
-    nix::unistd::setresuid(0.into(), 0.into(), 0.into()).unwrap();
-    assert_eq!(readers.iter().map(referred).sum::<usize>(), ALLOWED_PAGES);
-    assert_eq!(buffer.held_pages(), ALLOWED_PAGES);
-    for (page, reader) in readers.iter_mut().enumerate() {
-        reader.position = page * PAGE;
-        assert_eq!(reader.drain(), page * PAGE + 1);
-    }
-}
-
-fn the_pin_bound_counts_whole_folios() {
-    system::require_huge_pages();
-    for (bound, expected) in [(HUGE_PAGE - PAGE, 0), (HUGE_PAGE, 1)] {
-        refer_to_at_most(bound);
-        let user = Process::start(&[], || {
-            system::become_user(USER);
-            let memories = [(); 2].map(|()| Mapping::with_a_huge_page());
-            let readers =
-                memories.map(|(memory, page)| pipe_of(&memory, page.start..page.start + 1));
-            assert_eq!(readers.each_ref().map(referred), [expected, 0]);
-            assert_eq!(readers.map(|mut reader| reader.drain()), [1, 1]);
-        });
-        user.finish();
-    }
-}
-
-fn references_count_against_their_own_user() {
-    refer_to_at_most(CAPACITY);
-    let buffer = Watched::of_stream(CAPACITY);
-    let holders = [(USER, CAPACITY), (USER, 0), (OTHER_USER, CAPACITY)].map(|(user, expected)| {
-        start_holding(|| {
-            system::become_user(user);
-            let reader = pipe_of(&buffer, buffer.whole());
-            assert_eq!(referred(&reader), expected);
-            reader
-        })
-    });
-    holders.into_iter().for_each(Process::kill);
 }
 
 fn a_read_or_the_last_close_lets_go_of_spliced_pages(way: Way) {
@@ -176,15 +102,16 @@ fn a_resize_waits_for_a_splice_that_was_promised_the_room(_: Splice) {
     let to = writer.duplicate();
     let splice = Call::start(move || splice::splice_waiting(&socket, &to, LARGE)).asleep();
     let resize = Call::start(move || writer.resize(PAGE)).asleep();
-    Writer::new(peer.into()).put_whole(2 * PAGE);
+    // The socket keeps whole pages in one fragment, and the odd bytes apart, so this takes two slots.
+    Writer::new(peer.into()).put_whole(2 * PAGE + 100);
     assert_eq!(
         (splice.finish(), resize.finish()),
-        (Ok(2 * PAGE), Err(Errno::EBUSY))
+        (Ok(2 * PAGE + 100), Err(Errno::EBUSY))
     );
-    reader.get_exactly(2 * PAGE);
+    reader.get_exactly(2 * PAGE + 100);
 }
 
-/// Writes and spliced pages of every size go through two pipes, which may grow, and the relay is interrupted all along.
+/// Writes and spliced pages of every size go through two pipes, and the relay is interrupted all along.
 fn a_spliced_stream_stays_whole_under_signals(_: Splice) {
     let ((first, mut writer), (second, between)) = (Way::Pair.open(), Way::Pair.open());
     let (receiver, source) = (second.start_draining(), first.duplicate());
@@ -221,10 +148,14 @@ fn a_spliced_stream_stays_whole_under_signals(_: Splice) {
     drop(writer);
     relay.finish();
     assert_eq!(receiver.finish(), sent);
-    for seen in [first, second].map(counters) {
-        assert!(
-            seen.ring_bytes + seen.direct_bytes == sent && seen.page_bytes > 0,
-            "{seen:?}"
-        );
-    }
+    let [first, second] = [first, second].map(counters);
+    assert_eq!(
+        [
+            first.ring_bytes,
+            first.zero_copy_out_bytes,
+            second.ring_bytes
+        ],
+        [sent; 3]
+    );
+    assert_ne!(second.page_bytes, 0);
 }

@@ -18,9 +18,8 @@ pub fn add(suite: &mut Suite) {
         a_killed_lender_lets_the_next_writer_in,
         one_byte_does_not_wake_every_reader,
         one_page_does_not_wake_every_writer,
-        a_pipe_with_no_ring_is_writable,
         a_trim_makes_no_call_fail,
-        nowait_gives_no_eagain_while_there_is_room,
+        a_write_that_fits_does_not_wait_for_a_stuck_reader,
         a_splice_behind_a_stuck_writer_lets_go_of_its_linux_pipe,
         a_splice_behind_a_stuck_reader_lets_go_of_its_linux_pipe,
         a_nonblocking_call_does_not_wait_for_a_loan,
@@ -185,39 +184,19 @@ fn one_page_does_not_wake_every_writer() {
     std::mem::forget(reader);
 }
 
-/// Once a pipe has been spliced from, `RWF_NOWAIT` does not wait for another call. The shrinker is none.
+/// The shrinker takes the writers' lock, and may take the ring between any two calls.
 fn a_trim_makes_no_call_fail() {
     let (mut reader, mut writer) = Way::Pair.open();
-    writer.put_whole(1);
-    reader.position = splice::splice(&reader, stream_file(0), 1).unwrap();
-    static STOP: AtomicBool = AtomicBool::new(false);
-    let trims = thread::spawn(|| {
-        while !STOP.load(Ordering::Relaxed) {
-            fs::write("/proc/sys/vm/drop_caches", "2").unwrap();
+    writer.set_flags(OFlag::O_NONBLOCK);
+    reader.set_flags(OFlag::O_NONBLOCK);
+    for _ in 0..10 {
+        pipe::stream_until_the_ring_is_whole(&mut reader, &mut writer);
+        let trim = Call::start(|| fs::write("/proc/sys/vm/drop_caches", "2").unwrap());
+        while !trim.is_done() {
+            writer.put_whole(CAPACITY);
+            assert_eq!(reader.get(LARGE), Ok(CAPACITY));
         }
-    });
-    let (mut buffer, mut were_freed) = (vec![0; 4 * PAGE], 0);
-    while were_freed < 10 {
-        assert_eq!(writer.write_nowait(stream::at(0, 4 * PAGE)), Ok(4 * PAGE));
-        assert_eq!(reader.read_nowait(&mut buffer), Ok(4 * PAGE));
-        were_freed += usize::from(counters(&reader).ring_size == 0);
-    }
-    STOP.store(true, Ordering::Relaxed);
-    trims.join().unwrap();
-}
-
-fn a_pipe_with_no_ring_is_writable() {
-    let (mut reader, mut writer) = Way::Pair.open();
-    for _ in 0..2 {
-        wait_until("the pipe has no ring", || counters(&writer).ring_size == 0);
-        assert_eq!(
-            next_event(&watch(&writer, EpollFlags::EPOLLOUT)),
-            EpollFlags::EPOLLOUT
-        );
-        writer.position += writer
-            .write_nowait(stream::at(writer.position, LARGE))
-            .unwrap();
-        assert_eq!(reader.get(LARGE), Ok(CAPACITY));
+        trim.finish();
     }
 }
 
@@ -238,19 +217,16 @@ fn a_nonblocking_call_does_not_wait_for_a_loan() {
     }
 }
 
-/// The write needs a larger ring, for which the reader must let go of the old one. No edge would follow an `EAGAIN`.
-fn nowait_gives_no_eagain_while_there_is_room() {
+fn a_write_that_fits_does_not_wait_for_a_stuck_reader() {
     const QUEUED: usize = 3 * PAGE;
-    Route::Ring.select();
     let (mut reader, mut writer) = Way::Pair.open();
     writer.put_whole(QUEUED);
     let stuck = StuckRead::start(&reader);
-    let sender = Call::start(move || writer.write_nowait(stream::at(QUEUED, LENDABLE))).asleep();
+    assert_eq!(writer.start_put(LENDABLE).finish(), Ok(LENDABLE));
+    drop(writer);
     stuck.release(&mut reader);
-    assert_eq!(
-        (sender.finish(), reader.drain()),
-        (Ok(LENDABLE), QUEUED + LENDABLE)
-    );
+    assert_eq!(reader.drain(), QUEUED + LENDABLE);
+    Route::Ring.prove(&reader, QUEUED + LENDABLE);
 }
 
 /// Starts a splice that must wait for a lock, and checks that its Linux pipe can be used meanwhile.

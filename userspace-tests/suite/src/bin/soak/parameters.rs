@@ -24,8 +24,9 @@ fn change_one(state: &State, random: &mut Rng) {
         ("direct", &["adaptive", "always", "always"]),
         ("timestamps", &["tick", "precise", "off"]),
     ];
-    let numbers: [(&str, &[usize]); 5] = [
+    let numbers: [(&str, &[usize]); 6] = [
         ("mindirect", &[0, PAGE, 2 * PAGE, 2 * PAGE, CAPACITY]),
+        ("batch_us", &[0, 100, 1000, 1000, 100_000]),
         ("spin_ns", &[0, 1000, 50_000, 1_000_000]),
         ("loan_ms", &[1, 10, 100, 1000]),
         ("max_size", &[CAPACITY, MIB]),

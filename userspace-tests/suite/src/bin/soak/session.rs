@@ -29,6 +29,8 @@ pub struct Plan {
     pub relays: Vec<Relay>,
     /// Whether any call needs the hooks.
     pub splices: bool,
+    /// Whether it has the mark of `bsdpipe run --bulk`.
+    pub is_bulk: bool,
     /// The longest that the writers go on, unless the machine is slow.
     pub time: Duration,
 }

@@ -22,6 +22,7 @@ pub struct Tally {
 struct Pipes {
     linux: Count,
     bsdpipes: Count,
+    bulk: Count,
     ring: Count,
     direct: Count,
     zero_copy_in: Count,
@@ -59,6 +60,7 @@ impl Pipes {
             return self.linux.add(1);
         };
         self.bsdpipes.add(1);
+        self.bulk.add(seen.bulk);
         self.ring.add(seen.ring_bytes);
         self.direct.add(seen.direct_bytes);
         self.zero_copy_in.add(seen.zero_copy_in_bytes);
@@ -66,10 +68,11 @@ impl Pipes {
         self.recalls.add(seen.recalls);
     }
 
-    fn cells(&self) -> [String; 7] {
+    fn cells(&self) -> [String; 8] {
         [
             number(&self.linux),
             number(&self.bsdpipes),
+            number(&self.bulk),
             mib(&self.ring),
             mib(&self.direct),
             mib(&self.zero_copy_in),
@@ -139,6 +142,7 @@ impl Tally {
             |count: fn(&Pipes) -> &Count| self.origins.iter().map(count).map(Count::get).sum();
         let unhooked = &self.phases[Phase::Unhooked as usize];
         needs.extend([
+            (sum(|row| &row.bulk), "a bulk pipe".into()),
             (sum(|row| &row.direct), "direct bytes".into()),
             (sum(|row| &row.recalls), "a recall".into()),
             (sum(|row| &row.zero_copy_in), "pages passed in".into()),
@@ -188,6 +192,7 @@ impl Tally {
         let headings = [
             "Linux's",
             "bsdpipes",
+            "bulk",
             "ring",
             "direct",
             "passed in",

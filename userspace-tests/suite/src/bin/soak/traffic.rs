@@ -15,6 +15,11 @@ use crate::{
 
 pub const LONGEST: usize = 2 * MIB + LARGE;
 
+/// Now and then a side makes plain calls of one length, since only such a stream puts off wake-ups.
+fn steady_length(random: &mut Rng) -> Option<usize> {
+    (random.u8(0..4) == 0).then(|| PAGE << random.u8(0..3))
+}
+
 /// Gives lengths of every magnitude up to one that is chosen now, so that sessions differ.
 fn lengths(mut random: Rng) -> impl FnMut() -> usize {
     let most_bits = random.u32(12..=22);
@@ -33,11 +38,6 @@ pub fn read_lengths(progress: &Progress, mut random: Rng) -> impl FnMut() -> usi
     }
 }
 
-/// Of Linux's pipes, only an anonymous one that is still as it was made takes `RWF_NOWAIT`.
-fn lacks_nowait(end: impl AsFd) -> bool {
-    end.size().is_err()
-}
-
 pub struct Sender<'a> {
     pub number: usize,
     /// It stops once it has sent this many bytes.
@@ -52,13 +52,14 @@ impl Sender<'_> {
         let (mut buffer, mut position) = (vec![0; LONGEST + PAGE], 0);
         let mut next_length = lengths(random.fork());
         let (side, feed) = pipe::linux_pipe();
-        for _ in 0..random.usize(1..300) {
+        let steady = steady_length(&mut random);
+        for _ in 0..random.usize(1..steady.map_or(300, |_| 3000)) {
             let offset = random.usize(0..PAGE);
-            let bytes = &mut buffer[offset..][..next_length()];
+            let bytes = &mut buffer[offset..][..steady.unwrap_or_else(&mut next_length)];
             tagged::fill(bytes, self.number, position);
             let (head, tail) = bytes.split_at(random.usize(0..=bytes.len()));
             let result = match random.u8(0..12) {
-                0 => end.write_nowait(bytes),
+                _ if steady.is_some() => write(&end, bytes),
                 1 => writev(&end, &[IoSlice::new(head), IoSlice::new(tail)]),
                 2 => {
                     let fed = write(&feed, &bytes[..bytes.len().min(LENDABLE)]).unwrap();
@@ -83,7 +84,6 @@ impl Sender<'_> {
                 Ok(count) => position += count,
                 Err(Errno::EINTR) => {}
                 Err(Errno::EAGAIN) => wait_for(&end, PollFlags::POLLOUT),
-                Err(Errno::EOPNOTSUPP) if lacks_nowait(&end) => {}
                 Err(error) => return Err(error),
             }
             self.progress.sent[self.number].set(position);
@@ -120,10 +120,14 @@ pub fn receive(end: impl AsFd, progress: &Progress, mut random: Rng) -> nix::Res
     let (mut buffer, mut positions) = (vec![0; LONGEST + PAGE], tagged::Positions::default());
     let mut next_length = read_lengths(progress, random.fork());
     let (side, feed) = pipe::linux_pipe();
+    let steady = steady_length(&mut random);
     loop {
-        let length = next_length();
+        let steady = steady.filter(|_| !progress.is_late());
+        let length = steady.unwrap_or_else(&mut next_length);
         let bytes = &mut buffer[random.usize(0..PAGE)..][..length];
-        let result = match random.u8(0..10) {
+        let choice = random.u8(0..10);
+        let result = match choice {
+            _ if steady.is_some() => read(&end, bytes),
             0 => end.read_nowait(bytes),
             1 => {
                 let (head, tail) = bytes.split_at_mut(random.usize(0..=length));
@@ -138,7 +142,8 @@ pub fn receive(end: impl AsFd, progress: &Progress, mut random: Rng) -> nix::Res
             Ok(count) => positions.accept(&bytes[..count]),
             Err(Errno::EINTR) => {}
             Err(Errno::EAGAIN) => wait_for(&end, PollFlags::POLLIN),
-            Err(Errno::EOPNOTSUPP) if lacks_nowait(&end) => {}
+            // Only an anonymous pipe that has not been spliced takes `RWF_NOWAIT`.
+            Err(Errno::EOPNOTSUPP) if choice == 0 => {}
             Err(error) => return Err(error),
         }
         for (count, position) in progress.received.iter().zip(positions.0) {

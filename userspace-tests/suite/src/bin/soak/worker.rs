@@ -56,7 +56,12 @@ pub fn run(number: usize, relays: &[Relay], state: &State, mut random: Rng, puls
             let mut plan = draw_plan(first, relays, &mut random);
             adapt(&mut plan, phase, round);
             let (start, time) = (Instant::now(), plan.time);
-            let session = Session::start(plan, &worker, &mut random);
+            let bulk = if plan.is_bulk {
+                abi::BSDPIPE_PER_BULK
+            } else {
+                0
+            };
+            let session = marked(marks | bulk, || Session::start(plan, &worker, &mut random));
             // However slow the machine, more of its time goes to the traffic than to starting processes.
             let least = match phase {
                 Phase::All => 3 * start.elapsed(),
@@ -100,6 +105,7 @@ fn draw_plan(first: Option<Relay>, available: &[Relay], random: &mut Rng) -> Pla
     }
     Plan {
         splices: random.bool() || first.is_some(),
+        is_bulk: random.u8(0..3) == 0,
         time: Duration::from_millis(random.u64(500..5000)),
         origins,
         relays,
