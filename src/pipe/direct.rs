@@ -140,12 +140,13 @@ pub(super) fn borrow(
             return wait::wait_for_piece(pipe, consumer).map(|()| true);
         };
         let (copied, missed) = take(pipe, loan, dest);
+        let next_slot = missed.min(PAGE_SIZE - loan.taken % PAGE_SIZE);
         drop(guard);
         *done += copied;
 
-        // Linux's `read` touches no more of the buffer than the pipe holds.
+        // Linux's `read` touches no more of the buffer than the pipe holds, and `take` needs a whole slot.
         let to_fault_in = missed.min(pipe.capacity().saturating_sub(*done));
-        if to_fault_in == 0 {
+        if to_fault_in < next_slot.max(1) {
             return Ok(false);
         }
         if has_faulted_in && copied == 0 {
