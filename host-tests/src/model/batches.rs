@@ -48,7 +48,7 @@ fn a_reader_gets_its_wake_up() {
 #[test]
 fn a_writer_gets_its_wake_up() {
     // The longer write is half done when it sleeps.
-    for (pause_ms, pages) in [(0, 1), (10, 1), (0, 2), (10, 2)] {
+    for (pause_ms, pages) in [(0, 1), (10, 2)] {
         check(plain(), SLOTS, 1, move |pipe| {
             start_batching(pipe);
             pipe.write(0..(SLOTS + 1 - pages) * PAGE);

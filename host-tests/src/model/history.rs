@@ -14,7 +14,10 @@ pub(crate) enum Call {
     Read(usize),
     ReadFaulting(usize, usize),
     SpliceIn(usize),
+    /// To a stream, which cannot see where slots end.
     SpliceOut(usize),
+    /// The same, but the answer shows that.
+    TakeSlots(usize),
     /// To the other pipe.
     Move(usize),
     Tee(usize),
@@ -44,11 +47,11 @@ type Step = (Call, usize, Label);
 const EPILOGUE: [Call; 7] = [
     Queued,
     Write(1),
-    SpliceOut(ALL),
+    TakeSlots(ALL),
     Swap,
     Queued,
     Write(1),
-    SpliceOut(ALL),
+    TakeSlots(ALL),
 ];
 const ALL: usize = 1000;
 
@@ -79,7 +82,8 @@ fn ask(pipes: &[Handle; 2], (call, index, first): Step) -> Answer {
         Read(len) => Answer::Data(pipe.read_as(false, len, 0)),
         ReadFaulting(len, unmapped) => Answer::Data(pipe.read_as(false, len, unmapped)),
         SpliceIn(len) => Answer::Count(pipe.splice_in(false, first..first + len)),
-        SpliceOut(len) => Answer::Slots(pipe.splice_out(false, len).map(contents)),
+        SpliceOut(len) => Answer::Data(pipe.splice_out(false, len).map(|it| contents(it).concat())),
+        TakeSlots(len) => Answer::Slots(pipe.splice_out(false, len).map(contents)),
         Move(len) => Answer::Count(pipe.move_to(other, false, len, Take::Remove)),
         Tee(len) => Answer::Count(pipe.move_to(other, false, len, Take::Peek)),
         Resize(slots) => Answer::Count(
@@ -103,7 +107,8 @@ fn ask_linux([a, b]: &mut [Linux; 2], (call, index, first): Step) -> Answer {
         Read(len) => Answer::Data(pipe.read(len, 0)),
         ReadFaulting(len, unmapped) => Answer::Data(pipe.read(len, unmapped)),
         SpliceIn(len) => Answer::Count(pipe.splice_in(&data(len))),
-        SpliceOut(len) => Answer::Slots(pipe.splice_out(len)),
+        SpliceOut(len) => Answer::Data(pipe.splice_out(len).map(|it| it.concat())),
+        TakeSlots(len) => Answer::Slots(pipe.splice_out(len)),
         Move(len) => Answer::Count(pipe.move_to(other, len, Take::Remove)),
         Tee(len) => Answer::Count(pipe.move_to(other, len, Take::Peek)),
         Resize(slots) => Answer::Count(pipe.resize(slots)),

@@ -130,16 +130,17 @@ fn a_busy_writer_gives_way_to_one_that_sleeps() {
 
 #[test]
 fn a_writer_that_has_given_way_gets_its_turn() {
-    check(plain(), 2, 2, |pipe| {
-        pipe.write(20..28);
-        let sleeper = pipe.spawn(|pipe| pipe.write(1..5));
+    check(plain(), 1, 1, |pipe| {
+        pipe.write(20..24);
+        // Like a splice whose source has ended, it leaves the room unused.
+        let sleeper = pipe.spawn(|pipe| pipe::wait_for_room(pipe, true));
         thread::yield_now();
-        pipe.read(2 * PAGE);
-        let busy = pipe.spawn(|pipe| pipe.write(5..17));
-        let mut read = pipe.gather(16, |pipe| pipe.read(4 * PAGE));
-        join([sleeper, busy]);
-        read.sort();
-        assert_eq!(read, labels(1..17));
+        pipe.read(PAGE);
+        let busy = pipe.spawn(|pipe| pipe.write_as(BLOCKING, 1..9, 0));
+        pipe.poll(Role::Reader);
+        pipe.close(Role::Reader);
+        assert_eq!(join([busy]), [Ok(PAGE)]);
+        assert!(matches!(join([sleeper]), [Ok(()) | Err(EPIPE)]));
     });
 }
 

@@ -21,7 +21,7 @@ fn call() -> impl Strategy<Value = Call> {
         Read,
         Read,
         SpliceIn,
-        SpliceOut,
+        TakeSlots,
         Move,
         Tee,
     ];
