@@ -2,18 +2,17 @@
 
 //! Wait queues.
 
-use super::{prelude::*, smp_mb, AtomicUsize, Parked, Sleep, WaitChannel, World, WORLD};
-use loom::{sync::atomic::Ordering::AcqRel, thread};
-use std::{
-    cell::{Cell, RefCell},
-    rc::Rc,
+use super::{
+    prelude::*, smp_mb, AtomicUsize, Parked, RelaxedAtomic, Sleep, WaitChannel, World, WORLD,
 };
+use loom::{sync::atomic::Ordering::AcqRel, thread};
+use std::{cell::RefCell, rc::Rc, sync::Arc};
 
 struct Waiter {
     is_exclusive: bool,
     /// It stays on the queue when it is woken.
     is_poller: bool,
-    wakes: Cell<usize>,
+    wakes: Arc<RelaxedAtomic>,
     parked: Parked,
 }
 
@@ -47,7 +46,7 @@ impl WaitQueue {
         let waiter = Rc::new(Waiter {
             is_exclusive: how == Sleep::Exclusive,
             is_poller,
-            wakes: Cell::new(0),
+            wakes: Arc::default(),
             parked: Parked::default(),
         });
         self.edit(|waiters| waiters.push(waiter.clone()));
@@ -86,7 +85,7 @@ impl WaitQueue {
                 return true;
             }
             exclusive -= usize::from(waiter.is_exclusive);
-            waiter.wakes.set(waiter.wakes.get() + 1);
+            waiter.wakes.add(1);
             waiter.parked.unpark_all();
             waiter.is_poller
         };
@@ -110,8 +109,9 @@ impl WaitQueue {
 pub(crate) struct Epoll<'a>(&'a WaitQueue, Rc<Waiter>);
 
 impl Epoll<'_> {
-    pub(crate) fn wakes(&self) -> usize {
-        self.1.wakes.get()
+    /// Counts its wake-ups.
+    pub(crate) fn wakes(&self) -> Arc<RelaxedAtomic> {
+        self.1.wakes.clone()
     }
 }
 

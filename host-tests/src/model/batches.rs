@@ -84,11 +84,13 @@ fn the_last_tick_shows_a_poller_the_write_that_counted_on_it() {
         start_batching(pipe);
         let epoll = pipe.wait_queue(Role::Reader).epoll();
         let writer = pipe.spawn(|pipe| pipe.write(1..5));
-        tick(10);
         let wakes = epoll.wakes();
-        let has_seen = pipe.is_readable();
-        join([writer]);
+        let poller = pipe.spawn(move |pipe| {
+            tick(10);
+            (wakes.get(), pipe.is_readable())
+        });
+        let ([()], [(wakes, has_seen)]) = (join([writer]), join([poller]));
         run_out();
-        assert!(has_seen || epoll.wakes() > wakes);
+        assert!(has_seen || epoll.wakes().get() > wakes);
     });
 }

@@ -44,7 +44,8 @@ enum Answer {
 type Step = (Call, usize, Label);
 
 /// Shows both pipes' slots, and whether a write joins the last.
-const EPILOGUE: [Call; 7] = [
+const EPILOGUE: [Call; 8] = [
+    IsWritable,
     Queued,
     Write(1),
     TakeSlots(ALL),

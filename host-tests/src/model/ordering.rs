@@ -77,6 +77,6 @@ fn a_new_edge_poller_sees_a_write_or_hears_of_it() {
         pipe.report_edges();
         let has_seen = !pipe.is_writable();
         join([writer]);
-        assert!(has_seen || epoll.wakes() != 0);
+        assert!(has_seen || epoll.wakes().get() != 0);
     });
 }

@@ -51,7 +51,7 @@ fn a_write_in_pieces_is_seen_whole_or_not_at_all() {
 
 #[test]
 fn a_write_partly_fits_while_a_reader_frees_room() {
-    let tasks: [&[_]; 2] = [&[Write(4 * PAGE)], &[Read(PAGE), Read(PAGE)]];
+    let tasks: [&[_]; 2] = [&[Write(4 * PAGE)], &[Read(PAGE), Read(4 * PAGE)]];
     check_history(plain(), 4, 3, &[Write(3 * PAGE)], &tasks);
 }
 
