@@ -120,12 +120,16 @@ fn footprint(kind: Kind, capacity: usize, fill: Fill, group: &Cgroup) -> usize {
     (after - before) / count
 }
 
-fn compare(capacity: usize, fills: &[Fill], most_percent: usize) {
+fn require_usual_sizes() {
     require(
         "objects that no checker pads",
         !system::has_fault_injection(),
     );
     require("locks of the usual size", !system::is_real_time());
+}
+
+fn compare(capacity: usize, fills: &[Fill], most_percent: usize) {
+    require_usual_sizes();
     module::set("takeover", "launched");
     // Or the later ones would not be bulk pipes.
     module::set("max_user_size", isize::MAX);
@@ -183,7 +187,8 @@ fn a_bulk_pipe_takes_at_most_15_percent_more_than_linuxs_of_that_size() {
 
 fn a_thousand_half_full_pipes_live_in_48_mib() {
     // With larger pages, Linux's need more too.
-    const CAP: usize = 48 * MIB / (9 * 4096) * 33_000usize.next_multiple_of(PAGE);
+    const CAP: usize = 48 * MIB * 33_000usize.next_multiple_of(PAGE) / (9 * 4096);
+    require_usual_sizes();
     module::set("takeover", "launched");
     system::allow_open_files(2100);
     let [linux, ours] = on_both(|kind| {
