@@ -33,7 +33,7 @@ case_the_default_and_bulk_are_judged_side_by_side() {
 
 # The pace is kept by the clock, so no machine can beat it.
 case_paced_work_keeps_its_gap_and_counts_the_waiter_apart() {
-	brief --work wait-data,wait-room,wait-answer --gap 20,1000 --time 20ms
+	bsdpipe bench --work wait-data,wait-room,wait-answer --gap 20,1000 --rounds 1 --time 20ms --output . >table
 	holds '[.cells[].gap_us] == [20, 1000, 20, 1000, 20, 1000]'
 	holds 'all(.cells[].series[].metrics; 0 < .waiter_cpu_ns[0] and .waiter_cpu_ns[0] < .cpu_ns[0])'
 	holds 'all(.cells[] | select(.work != "wait-data"); .gap_us as $gap | all(.series[]; .metrics.rate[0] * $gap <= 1e6))'
