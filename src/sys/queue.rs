@@ -43,26 +43,26 @@ pub(crate) const MAX_SLOTS: usize = 1 << 18;
 pub(crate) struct State(usize);
 
 impl State {
-    const NEW: Self = Self(FIRST_INDEX << TAIL | FIRST_INDEX << HEAD);
+    const NEW: Self = Self((FIRST_INDEX << TAIL) | (FIRST_INDEX << HEAD));
 
     fn tail(self) -> usize {
-        self.0 >> TAIL & INDEX
+        (self.0 >> TAIL) & INDEX
     }
 
     fn head(self) -> usize {
-        self.0 >> HEAD & INDEX
+        (self.0 >> HEAD) & INDEX
     }
 
     fn joined(self) -> usize {
-        self.0 >> JOINED & MAX_JOINED
+        (self.0 >> JOINED) & MAX_JOINED
     }
 
     fn with(self, field: u32, mask: usize, value: usize) -> Self {
-        Self(self.0 & !(mask << field) | (value & mask) << field)
+        Self((self.0 & !(mask << field)) | ((value & mask) << field))
     }
 
     fn with_flags(self, set: u8, clear: u8) -> Self {
-        Self(self.0 & !(usize::from(clear) << FLAGS) | usize::from(set) << FLAGS)
+        Self((self.0 & !(usize::from(clear) << FLAGS)) | (usize::from(set) << FLAGS))
     }
 
     /// How many slots are in use.
@@ -76,7 +76,7 @@ impl State {
 
     /// Whether any of `flags` is set.
     pub(crate) fn has(self, flags: u8) -> bool {
-        self.0 & usize::from(flags) << FLAGS != 0
+        self.0 & (usize::from(flags) << FLAGS) != 0
     }
 }
 

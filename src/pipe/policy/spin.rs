@@ -62,7 +62,7 @@ impl Spin {
     }
 
     pub(crate) fn pack(self) -> usize {
-        (self.balance_ns as usize) << 1 | usize::from(self.is_on)
+        ((self.balance_ns as usize) << 1) | usize::from(self.is_on)
     }
 
     pub(crate) fn unpack(word: usize) -> Self {
