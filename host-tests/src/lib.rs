@@ -2,8 +2,9 @@
 
 //! The module's own source files, compiled for the host.
 //!
-//! [`properties`] tests the arithmetic and the policy. [`model`] runs the whole pipe under `loom`,
-//! which [`backend`] makes its platform. [`layers`] checks who imports whom.
+//! [`properties`] tests the policy, and one task's calls against Linux's slots.
+//! [`model`] runs the whole pipe under `loom`, which [`backend`] makes its platform. [`layers`] checks
+//! who imports whom.
 
 #![cfg(test)]
 #![recursion_limit = "256"]

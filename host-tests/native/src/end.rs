@@ -108,8 +108,10 @@ impl Write for End {
 }
 
 impl bsdpipe_harness::End for End {
-    fn open(_peer: Peer, _number: usize) -> anyhow::Result<Channel<Self>> {
-        Ok(Self::pair(false)?)
+    fn open(peer: Peer, _number: usize) -> anyhow::Result<Channel<Self>> {
+        let channel = Self::pair(peer == Peer::BsdBulk)?;
+        peer.prove_bulk(&channel.reader.counters()?)?;
+        Ok(channel)
     }
 
     fn duplicate(&self) -> io::Result<Self> {
@@ -123,6 +125,7 @@ impl bsdpipe_harness::End for End {
                 "ring_bytes" => &mut all.ring_bytes,
                 "direct_bytes" => &mut all.direct_bytes,
                 "recalls" => &mut all.recalls,
+                "bulk" => &mut all.bulk,
                 "spins" => &mut all.spins,
                 "sleeps" => &mut all.sleeps,
                 _ => return,
