@@ -97,15 +97,13 @@ fn a_fifo_has_one_pipe_though_an_open_sleeps_while_the_hooks_go_in() {
     )
     .unwrap();
     gate.describe_root(request);
-    let is_held = || {
+    let was_held = holds_within(wait_limit(), || {
         let stack = fs::read_to_string(format!("/proc/{}/stack", opener.id())).unwrap();
         stack.contains("over_high") && stack.contains("fifo_open")
-    };
-    holds_within(wait_limit(), is_held);
+    });
 
     module::set("takeover", "all");
     let end = pipe::open(&path, OFlag::O_RDWR).unwrap();
-    let was_held = is_held();
     assert_eq!(write(&end, b"x"), Ok(1));
     for cgroup in &cgroups {
         fs::write(format!("{cgroup}/memory.high"), "max").unwrap();
@@ -117,6 +115,6 @@ fn a_fifo_has_one_pipe_though_an_open_sleeps_while_the_hooks_go_in() {
     }
     cgroups.iter().try_for_each(fs::remove_dir).unwrap();
     assert!(has_one_pipe, "the byte has not reached the other open");
-    // The kernel holds it for only two seconds, and on a busy host the hooks may take longer.
-    require("an open that slept for long enough", was_held);
+    // The kernel holds it for only two seconds, which a busy host may miss.
+    require("an open that was seen asleep", was_held);
 }

@@ -79,7 +79,7 @@ fn the_mode_is_taken_at_load_and_each_change_is_logged() {
 
 /// Loads the module with another name for the last of the kernel's functions that has no prefix.
 fn load_hooking(name: &str, arguments: &CStr) -> nix::Result<()> {
-    const LAST: &[u8] = b"proc_dopipe_max_size\0";
+    const LAST: &[u8] = b"do_splice_direct\0";
     let mut image = fs::read(module::IMAGE).unwrap();
     let at = image.windows(LAST.len()).position(|bytes| bytes == LAST);
     let name = format!("{name:\0<width$}", width = LAST.len());
