@@ -75,10 +75,11 @@ fn announce(pipe: &Pipe, was_empty: bool) {
     pipe.sides.readers.fasync.send(Band::In);
 }
 
-/// Whether the loan has been taken whole, or the rest of the write would fit.
+/// Whether the loan has been taken whole, or the rest of the write would fit. BSD waits for the first.
 fn is_due(pipe: &Pipe) -> bool {
     let state = pipe.slots.state();
-    !state.has(LENT) || state.used() + pipe.lender_needs.load() <= pipe.slots.limit()
+    let fits = state.used() + pipe.lender_needs.load() <= pipe.slots.limit();
+    !state.has(LENT) || fits && params::is_adaptive()
 }
 
 fn wait_for_reader(pipe: &Pipe) -> WhyRecall {

@@ -38,7 +38,8 @@ pub(super) struct Sides {
     pub(super) readers: Side,
     #[pin]
     pub(super) writers: Side,
-    /// The writer that keeps the others out while it waits: its write is half done, or is lent.
+    /// The writer that keeps the others out while it waits, since its write is half done or is lent,
+    /// and non-blocking calls that wait to see what it leaves.
     #[pin]
     pub(super) first_writer: WaitQueue,
     /// An edge-triggered `epoll` has watched the pipe, and expects an event for every write.

@@ -106,6 +106,10 @@ impl Pipe {
     /// Counts a new file in `role`. The caller keeps this and [`Self::detach`] from overlapping.
     pub(crate) fn attach(&self, role: Role) {
         self.sides.of(role).attach();
+        // As in `wake_up_partner`. An edge-triggered poller can tell.
+        if self.sides.of(role).files() == 1 && self.sides.readers.queue.is_active() {
+            self.sides.readers.queue.wake_all();
+        }
     }
 
     /// Counts off a file in `role`.
@@ -156,10 +160,19 @@ impl Pipe {
         }
     }
 
-    /// Whether a slot is free, for any writer.
+    /// Whether a slot is free, or would be if a loan had gone into the slots.
     pub(crate) fn is_writable(&self) -> bool {
         let state = self.slots.state();
-        !self.is_full(state) && !state.has(RESERVED | LENT)
+        let lent = match state.has(LENT) {
+            true => self.lender_needs.load(),
+            false => 0,
+        };
+        state.used() + lent < self.slots.limit()
+    }
+
+    /// The same, unless a write that is half done has the first claim to it.
+    pub(super) fn has_room_for_any(&self) -> bool {
+        !self.slots.state().has(RESERVED) && self.is_writable()
     }
 
     /// Whether it refers to someone else's pages, as Linux's pipe does, or copies them.

@@ -6,7 +6,7 @@ use super::{
     policy::Spin,
     side::Role,
     sides::Sides,
-    slots::{self, Consumer, WRITING},
+    slots::{self, Consumer, LENT, RESERVED, WRITING},
     state::Pipe,
 };
 use crate::platform::{params, prelude::*, smp_mb, task, time, Awaited, Event, Sleep, WaitQueue};
@@ -80,10 +80,36 @@ impl<'a> Waiter<'a> {
         };
         let has_room = || match is_first {
             true => !pipe.is_full(pipe.slots.state()),
-            false => pipe.is_writable() && behind != Some(pipe.sides.writers.wakings()),
+            false => pipe.has_room_for_any() && behind != Some(pipe.sides.writers.wakings()),
         };
         let ready = || has_room() || !pipe.has(Role::Reader);
         spin_or_sleep(pipe, Awaited::Room, queue, how, ready)
+    }
+
+    /// For a call that may not wait for room, and has found none. Fails with `EAGAIN` if that is so.
+    ///
+    /// But a slot may be free, and reserved by a write that is about to run. Whether that leaves room is
+    /// not known until it has, so this waits for it, as Linux's caller would for the pipe's mutex.
+    #[inline(never)]
+    pub(super) fn until_settled(&mut self) -> Result {
+        let (pipe, queue) = (self.pipe, &self.pipe.sides.first_writer);
+        if pipe.is_full(pipe.slots.state()) {
+            Sides::expect_wait(&pipe.sides);
+            return Err(EAGAIN);
+        }
+        let is_settled = || {
+            let state = pipe.slots.state();
+            !state.has(RESERVED) || pipe.is_full(state) || !pipe.has(Role::Reader)
+        };
+        if is_settled() {
+            return Ok(());
+        }
+        self.has_waited = true;
+        // Its wake-up may have been put off.
+        queue.wake_all();
+        queue
+            .sleep(Sleep::Interruptible, is_settled)
+            .map_err(|_| EAGAIN)
     }
 
     #[inline(never)]
@@ -93,7 +119,7 @@ impl<'a> Waiter<'a> {
         smp_mb();
         let is_ready = || match self.role {
             Role::Reader => pipe.is_readable(),
-            Role::Writer => pipe.is_writable(),
+            Role::Writer => pipe.has_room_for_any(),
         };
         if queue.is_active() && is_ready() {
             queue.wake_one_sync();
@@ -119,15 +145,13 @@ pub(crate) fn wait_for_data(pipe: &Pipe, wait: bool) -> Result<bool> {
 pub(crate) fn wait_for_room(pipe: &Pipe, wait: bool) -> Result {
     let mut waiter = Waiter::new(pipe, Role::Writer);
     while pipe.has(Role::Reader) {
-        if pipe.is_writable() {
-            return Ok(());
-        }
-        if pipe.slots.state().has(slots::LENT) {
+        if pipe.slots.state().has(LENT) {
             drop(pipe.wait_for_producer(false)?);
-        } else if wait {
-            waiter.until_room(false)?;
-        } else {
-            return Err(EAGAIN);
+        }
+        match wait {
+            _ if pipe.has_room_for_any() => return Ok(()),
+            true => waiter.until_room(false)?,
+            false => waiter.until_settled()?,
         }
     }
     Err(EPIPE)

@@ -54,7 +54,7 @@ pub(crate) fn write(pipe: &Pipe, source: &mut IovIterSource<'_>, mode: Mode) -> 
         source,
         mode,
         done: 0,
-        may_join: true,
+        is_new: true,
         has_reserved: false,
         was_empty: false,
         has_filled: false,
@@ -64,8 +64,7 @@ pub(crate) fn write(pipe: &Pipe, source: &mut IovIterSource<'_>, mode: Mode) -> 
     let stopped = if write.len == 0 { Ok(()) } else { write.run() };
     if write.has_reserved {
         pipe.slots.clear_flags(RESERVED);
-        // It has kept others out, so it owes them a wake-up.
-        write.waiter.has_waited = true;
+        write.tell_those_kept_out();
     }
     Written {
         count: write.done,
@@ -81,8 +80,8 @@ struct Write<'a, 'data> {
     len: usize,
     /// The bytes that the reader has, or will get.
     done: usize,
-    /// It has yet to look at the last slot, which Linux does only once.
-    may_join: bool,
+    /// It has yet to have a turn. Linux tries to join the last slot only in the first.
+    is_new: bool,
     /// It has set [`RESERVED`].
     has_reserved: bool,
     /// It has put bytes into an empty pipe, and the readers have yet to hear of that.
@@ -113,11 +112,25 @@ impl Write<'_, '_> {
             if is_done || result.is_err() {
                 return result;
             }
-            if !self.mode.wait {
-                Sides::expect_wait(sides);
-                return Err(EAGAIN);
+            if self.has_reserved {
+                self.tell_those_kept_out();
             }
-            self.waiter.until_room(self.has_reserved)?;
+            match self.mode.wait {
+                true => self.waiter.until_room(self.has_reserved)?,
+                false if self.is_new => self.waiter.until_settled()?,
+                false => {
+                    Sides::expect_wait(sides);
+                    return Err(EAGAIN);
+                }
+            }
+        }
+    }
+
+    /// Wakes the calls in [`Waiter::until_settled`] now, and a blocked writer when this call ends.
+    fn tell_those_kept_out(&mut self) {
+        self.waiter.has_waited = true;
+        if self.pipe.sides.first_writer.is_active() {
+            self.pipe.sides.first_writer.wake_all();
         }
     }
 
@@ -166,7 +179,7 @@ impl Write<'_, '_> {
 
     #[inline(always)]
     fn append(&mut self, producer: &mut Producer<'_>) -> Result {
-        if mem::take(&mut self.may_join) {
+        if mem::take(&mut self.is_new) {
             self.join(producer)?;
         }
         if self.done == self.len {
@@ -297,10 +310,7 @@ impl Write<'_, '_> {
                 // The copy takes the page faults, and finds the bad address if that is what it was.
                 return Ok(*self.ring_only.insert(WhyRing::Unpinnable));
             };
-            let needs = match params::is_adaptive() {
-                true => self.source.len().div_ceil(PAGE_SIZE),
-                false => usize::MAX / 2,
-            };
+            let needs = self.source.len().div_ceil(PAGE_SIZE);
             // A loan keeps others out as a half-done write does, so it owes them a wake-up.
             self.waiter.has_waited = true;
             let (loan, why) = direct::lend(self.pipe, producer, loan, needs).ok_or(EAGAIN)?;

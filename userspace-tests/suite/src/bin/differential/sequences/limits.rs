@@ -7,7 +7,7 @@
 use suite::prelude::PAGE;
 
 use super::{
-    step::{Call, End, Socket, Source},
+    step::{Call, End, Socket, Source, Step, Waiting},
     world::World,
 };
 use crate::{
@@ -19,10 +19,8 @@ pub struct Limits {
     kind: Kind,
     /// Whether a socket may have given some pipe a slot of more than a page.
     has_long_slots: bool,
-    /// For each pipe, whether it may hold a slot that a bsdpipe gave to Linux's pipe. No write joins such a slot.
-    holds_given_slot: [bool; 3],
-    /// For each pipe, whether its last slot may be one.
-    ends_in_given_slot: [bool; 3],
+    /// Whether a splice has had Linux's pipe on one side.
+    has_spliced_with_linux: bool,
 }
 
 impl Limits {
@@ -30,17 +28,19 @@ impl Limits {
         Self {
             kind,
             has_long_slots: false,
-            holds_given_slot: [false; 3],
-            ends_in_given_slot: [false; 3],
+            has_spliced_with_linux: false,
         }
     }
 
-    pub fn apply(&self, call: &mut Call, linux: &World) {
+    pub fn apply(&self, step: &mut Step, linux: &World) {
         let has_hooks = self.kind.access == Access::Takeover;
+        let call = &mut step.call;
         match call {
-            // Whole pages never join a slot.
-            Call::Write(to, buffer) if self.ends_in_given_slot[to.pipe()] => {
-                buffer.length = buffer.length.next_multiple_of(PAGE);
+            // With no hooks, such a splice may fail before it reaches the module, and so leave `RWF_NOWAIT` working.
+            Call::Read(..) | Call::Write(..)
+                if !has_hooks && self.has_spliced_with_linux && step.waiting == Waiting::Nowait =>
+            {
+                step.waiting = Waiting::Nonblocking;
             }
             // With no hooks, `do_splice_read` cuts the length to a page for each free slot before the module is called.
             Call::Splice(_, End::L1, length) | Call::ListSlots(_, length)
@@ -60,21 +60,13 @@ impl Limits {
         }
     }
 
-    /// Takes note of a call that has moved `count` bytes on Linux.
-    pub fn note(&mut self, call: Call, count: usize, linux: &World) {
+    pub fn note(&mut self, call: Call) {
         if let Call::SpliceIn(Source::Socket { socket, each, .. }, ..) = call {
             self.has_long_slots |= socket != Socket::UnixMessages && each > PAGE;
         }
-        if let ((from, Some(to)), 1..) = (call.flow(), count) {
-            let is_given = |from: End| to.is_linux() || self.holds_given_slot[from.pipe()];
-            let is_given = matches!(call, Call::Splice(..)) && from.is_some_and(is_given);
-            self.ends_in_given_slot[to.pipe()] = is_given;
-            self.holds_given_slot[to.pipe()] |= is_given;
-        }
-        for pipe in 0..3 {
-            if self.holds_given_slot[pipe] && linux.is_empty(pipe) {
-                (self.holds_given_slot[pipe], self.ends_in_given_slot[pipe]) = (false, false);
-            }
-        }
+        self.has_spliced_with_linux |= match call {
+            Call::Splice(from, to, _) => from.is_linux() || to.is_linux(),
+            call => matches!(call, Call::ListSlots(..)),
+        };
     }
 }

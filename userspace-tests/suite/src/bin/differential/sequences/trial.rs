@@ -86,13 +86,16 @@ impl Trials {
         let mut limits = Limits::new(self.kind);
         for (number, mut step) in steps.iter().copied().enumerate() {
             self.progress.store(0, &number.to_ne_bytes());
-            limits.apply(&mut step.call, &linux);
+            limits.apply(&mut step, &linux);
             // Linux's pipe is the measure of what need not wait, so it never does.
-            let waiting = Waiting::Nonblocking;
+            let waiting = match step.waiting {
+ Waiting::Blocking => Waiting::Nonblocking,
+ waiting => waiting,
+};
             let Some(expected) = take(&mut linux, Step { waiting, ..step }) else {
                 continue;
             };
-            limits.note(step.call, expected.result.unwrap_or(0), &linux);
+            limits.note(step.call);
             if step.waiting == Waiting::Blocking && would_wait(step.call, &expected, &linux) {
                 step.waiting = Waiting::Nonblocking;
             }

@@ -63,11 +63,6 @@ impl<'a> World<'a> {
         ends.filter_map(|end| self.end(end))
     }
 
-    pub fn is_empty(&self, pipe: usize) -> bool {
-        let end = self.open_ends_of(pipe).next();
-        end.is_none_or(|end| end.queued() == 0)
-    }
-
     pub fn has_room(&self, end: End) -> bool {
         self.end(end).unwrap().events().contains(PollFlags::POLLOUT)
     }
@@ -141,17 +136,8 @@ impl<'a> World<'a> {
     fn prepare(&self, step: Step) -> Option<(i32, u32)> {
         let (from, to) = step.call.flow();
         let waiting = match step.call {
-            // Many of Linux's ends refuse `RWF_NOWAIT`, and `sendfile` has no flags.
-            Call::Read(end, _) | Call::Write(end, _)
-                if self.end(end)?.class != Class::LinuxPipe =>
-            {
-                step.waiting
-            }
-            Call::Read(..) | Call::Write(..) | Call::Sendfile(..)
-                if step.waiting == Waiting::Nowait =>
-            {
-                Waiting::Nonblocking
-            }
+            // It has no flags.
+            Call::Sendfile(..) if step.waiting == Waiting::Nowait => Waiting::Nonblocking,
             _ => step.waiting,
         };
         for (end, packet) in [(from, false), (to, step.packet)] {
