@@ -127,8 +127,6 @@ contract! {
     PipeBuffer::is_foreign: fn(&PipeBuffer) -> bool;
     PipeBuffer::can_be_joined: fn(&PipeBuffer) -> bool;
     PipeBuffer::seal: fn(&mut PipeBuffer);
-    PipeBuffer::is_referred: fn(&PipeBuffer) -> bool;
-    PipeBuffer::set_referred: fn(&mut PipeBuffer);
     PipeBuffer::advance: fn(&mut PipeBuffer, usize);
     PipeBuffer::share: fn(&mut PipeBuffer, usize) -> Result<PipeBuffer>;
     PipeBuffer::split_off: fn(&mut PipeBuffer, usize) -> Result<PipeBuffer>;

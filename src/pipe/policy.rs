@@ -32,6 +32,9 @@ pub(crate) const MAX_LOAN: usize = 2 << 20;
 /// Telling it costs a cache-line transfer or two, against the 256 lines or more of a piece.
 pub(crate) const PIECE_SLOTS: usize = 4;
 
+/// The longest that a call waits for a half-done write to use its room. That task may be starved of CPU time.
+pub(crate) const SETTLE_MS: usize = 100;
+
 /// How often a stream's ring checks that the stream is still flowing.
 pub(crate) const TRIM_MS: usize = 100;
 
@@ -49,6 +52,12 @@ pub(crate) fn slots_within(bytes: usize) -> usize {
 #[inline(always)]
 pub(crate) fn can_join(end: usize, len: usize) -> bool {
     end != 0 && len != 0 && end + len <= PAGE_SIZE
+}
+
+/// Whether `len` bytes may go direct at all.
+#[inline(always)]
+pub(crate) fn may_lend(len: usize, mindirect: usize) -> bool {
+    mindirect != 0 && len >= mindirect
 }
 
 /// What is known of a blocking write that has `mindirect` bytes or more to go.

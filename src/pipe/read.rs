@@ -11,7 +11,7 @@ use super::{
     state::Pipe,
     wait::{self, Waiter},
 };
-use crate::platform::{prelude::*, Band, IovIterDest};
+use crate::platform::{prelude::*, Band, IovIterDest, State};
 
 /// Reads what is there into `dest`, first waiting for something if it may `wait`.
 #[inline(always)]
@@ -20,6 +20,19 @@ pub(crate) fn read(pipe: &Pipe, dest: &mut IovIterDest<'_>, wait: bool) -> Resul
         return Ok(0);
     }
     pipe.output.read_size.set(dest.len());
+    let result = match pipe.is_readable() {
+        true => take_turn(pipe, dest, false),
+        false => Ok(0),
+    };
+    if result == Ok(0) {
+        return wait_and_read(pipe, dest, wait);
+    }
+    pipe.sides.writers.fasync.send(Band::Out);
+    result
+}
+
+#[inline(never)]
+fn wait_and_read(pipe: &Pipe, dest: &mut IovIterDest<'_>, wait: bool) -> Result<usize> {
     let mut waiter = Waiter::new(pipe, Role::Reader);
     let result = loop {
         match waiter.until_data(wait) {
@@ -42,19 +55,48 @@ pub(crate) fn read(pipe: &Pipe, dest: &mut IovIterDest<'_>, wait: bool) -> Resul
 #[inline(always)]
 fn take_turn(pipe: &Pipe, dest: &mut IovIterDest<'_>, has_waited: bool) -> Result<usize> {
     let (mut consumer, len) = (pipe.slots.consumer()?, dest.len());
-    let (sides, is_large) = (&pipe.sides, len > PIECE_SLOTS * PAGE_SIZE);
-    if is_large {
-        sides.readers.note_cpu();
-        sides.history(Role::Reader).is_copying.set(1);
+    let (before, mut done) = (consumer.state(), 0);
+    // Most reads are content with the first slot, or find no other.
+    if let Some(buffer) = consumer.first().filter(|_| !before.has(WRITING | LENT)) {
+        if !buffer.is_packet() && (len <= buffer.len() || before.used() == 1) {
+            done = len.min(buffer.len());
+            buffer.copy_to(done, dest)?;
+            buffer.advance(done);
+            if buffer.len() != 0 || consumer.commit_first() {
+                end_turn(pipe, consumer, before, (len, done), has_waited);
+                return Ok(done);
+            }
+        }
     }
+    take_rest(pipe, consumer, dest, (len, done), has_waited)
+}
 
-    let (mut done, mut has_met_loan) = (0, false);
+/// The same for a read of `len` bytes that has `done` some already.
+#[inline(never)]
+fn take_rest(
+    pipe: &Pipe,
+    mut consumer: Consumer<'_>,
+    dest: &mut IovIterDest<'_>,
+    (len, mut done): (usize, usize),
+    has_waited: bool,
+) -> Result<usize> {
+    let (is_copying, is_large) = (
+        &pipe.sides.history(Role::Reader).is_copying,
+        len > PIECE_SLOTS * PAGE_SIZE,
+    );
+    if is_large {
+        pipe.sides.readers.note_cpu();
+        is_copying.set(1);
+    }
+    let (mut lent, mut has_met_loan) = (0, false);
     let (result, before) = loop {
-        let mut result = copy_slots(pipe, &mut consumer, dest, &mut done);
+        let mut result = copy_slots(&mut consumer, dest, &mut done);
         // A write that has begun to appear has happened, so the rest of it is there to be read.
         if result == Ok(true) && consumer.state().has(WRITING | LENT) {
             has_met_loan |= consumer.state().has(LENT);
+            let before = done;
             result = read_on(pipe, &mut consumer, dest, &mut done);
+            lent += done - before;
             if result == Ok(true) {
                 continue;
             }
@@ -66,56 +108,66 @@ fn take_turn(pipe: &Pipe, dest: &mut IovIterDest<'_>, has_waited: bool) -> Resul
             break (result, before);
         }
     };
-
-    let (used, slots) = (consumer.state().used(), pipe.slots.limit());
-    let is_stream = sides.note_call(Role::Reader, &mut consumer, len, has_waited);
     if is_large {
-        sides.history(Role::Reader).is_copying.set(0);
+        is_copying.set(0);
     }
-    drop(consumer);
-    if has_met_loan || before.has(LENT) {
+    end_turn(pipe, consumer, before, (len, done - lent), has_waited);
+    if has_met_loan && !before.has(LENT) {
         direct::after_read(pipe);
     }
-    if used < before.used() && !before.has(LENT) {
-        let may_put_off = is_stream && policy::is_below_low_water(slots - used, slots);
+    if done == 0 {
+        result.map(|_| 0)
+    } else {
+        Ok(done)
+    }
+}
+
+/// Lets the next reader in, and tells the writers, after a read of `len` has `taken` bytes from the slots.
+#[inline(always)]
+fn end_turn(
+    pipe: &Pipe,
+    mut consumer: Consumer<'_>,
+    before: State,
+    (len, taken): (usize, usize),
+    has_waited: bool,
+) {
+    let (sides, used, slots) = (&pipe.sides, consumer.state().used(), pipe.slots.limit());
+    let is_stream = sides.note_call(Role::Reader, &mut consumer, len, has_waited);
+    pipe.output.delivered.add(taken);
+    drop(consumer);
+    if before.has(LENT) {
+        direct::after_read(pipe);
+    } else if used < before.used() {
+        let may_put_off =
+            is_stream && policy::is_below_low_water(slots.saturating_sub(used), slots);
         sides.notify(Role::Writer, before.used() >= slots, may_put_off);
     }
     if used == 0 {
         Sides::expect_wait(sides);
-    }
-    match done {
-        0 => result.map(|_| 0),
-        _ => Ok(done),
     }
 }
 
 /// Copies from the slots that it has seen, and counts that in `done`. Says whether it wants more.
 #[inline(always)]
 fn copy_slots(
-    pipe: &Pipe,
     consumer: &mut Consumer<'_>,
     dest: &mut IovIterDest<'_>,
     done: &mut usize,
 ) -> Result<bool> {
-    while let Some(buffer) = consumer.first() {
-        let len = buffer.len().min(dest.len());
+    while !dest.is_empty() {
+        let Some(buffer) = consumer.first() else {
+            return Ok(true);
+        };
+        let (len, is_packet) = (buffer.len().min(dest.len()), buffer.is_packet());
         buffer.copy_to(len, dest)?;
-        buffer.advance(len);
-        *done += len;
-        pipe.output.delivered.add(len);
-        if buffer.is_referred() {
-            pipe.output.referred.add(len);
-        }
-        if buffer.is_packet() {
-            pipe.output.dropped.add(buffer.len());
-            buffer.advance(buffer.len());
-            return Ok(false);
-        }
-        if dest.is_empty() {
-            return Ok(false);
+        // A read takes one packet, and drops what it has no room for.
+        buffer.advance(if is_packet { usize::MAX } else { len });
+        *done = done.wrapping_add(len);
+        if is_packet {
+            break;
         }
     }
-    Ok(true)
+    Ok(false)
 }
 
 /// For a read that ends with a piece: waits for the next, or `poll` would miss the rest of the write.

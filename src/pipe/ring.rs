@@ -9,113 +9,115 @@
 //! A quiet pipe keeps its last two pages, as Linux's does. Only a stream keeps a page for each slot.
 
 use super::policy::{self, Turnover};
-use crate::platform::{prelude::*, time, Page};
+use crate::platform::{prelude::*, time, Page, PipeBuffer};
 use core::mem;
-
-const QUIET_PAGES: usize = 2;
 
 #[derive(Default)]
 pub(super) struct Ring {
-    /// The places for pages, unless `streaming` has some. Their number is a power of two.
-    quiet: [Option<Page>; QUIET_PAGES],
-    streaming: KVVec<Option<Page>>,
-    /// The place of the oldest page, and how many follow from there.
-    oldest: usize,
-    len: usize,
-    /// Where the last slot's bytes end in the newest page, if a write may join them; else 0.
+    /// The page that was filled last, and where the last slot ends in it; 0 if no write may join that.
+    newest: Option<Page>,
     end: usize,
+    /// A quiet pipe's other page.
+    spare: Option<Page>,
+    /// A stream's other pages, in a circle that starts at `oldest`.
+    older: KVVec<Option<Page>>,
+    oldest: usize,
     turnover: Turnover,
     /// The pages that have been filled since the last trim.
     filled: usize,
 }
 
+fn is_free(page: &Option<Page>) -> bool {
+    page.as_ref().is_some_and(Page::is_unique)
+}
+
 impl Ring {
+    /// The places of the oldest page and of the newest.
     #[inline(always)]
-    fn places(&mut self) -> &mut [Option<Page>] {
-        match self.streaming.is_empty() {
-            true => &mut self.quiet,
-            false => &mut self.streaming,
-        }
-    }
-
-    /// The place that is `index` after the oldest page's.
-    #[inline(always)]
-    fn place(&mut self, index: usize) -> Option<&mut Option<Page>> {
-        let index = self.oldest.wrapping_add(index);
-        let places = self.places();
-        places.get_mut(index & places.len().wrapping_sub(1))
-    }
-
-    #[inline(always)]
-    fn pop(&mut self) -> Option<Page> {
-        let page = self.place(0)?.take()?;
-        (self.oldest, self.len) = (self.oldest.wrapping_add(1), self.len - 1);
-        Some(page)
+    fn ends(&mut self) -> (&mut Option<Page>, &mut Option<Page>) {
+        let oldest = self.older.get_mut(self.oldest).unwrap_or(&mut self.spare);
+        (oldest, &mut self.newest)
     }
 
     /// How many pages it keeps.
     pub(super) fn len(&self) -> usize {
-        self.len
+        let quiet = usize::from(self.spare.is_some()) + usize::from(self.newest.is_some());
+        quiet + self.older.iter().flatten().count()
     }
 
-    /// Removes the oldest page, if that can be filled again.
+    /// Whether it has a page for [`Self::fill`].
     #[inline(always)]
-    pub(super) fn reuse(&mut self) -> Option<Page> {
-        self.place(0)?.as_ref().filter(|page| page.is_unique())?;
-        self.pop()
-    }
-
-    /// Adds the page of the newest slot. A write may join that slot at `end`, unless that is 0.
-    #[inline(always)]
-    pub(super) fn keep(&mut self, page: Page, end: usize) {
-        if self.len == self.places().len() {
-            self.pop();
+    pub(super) fn has_free_page(&mut self) -> bool {
+        let (oldest, newest) = self.ends();
+        if is_free(oldest) {
+            return true;
         }
-        if let Some(place) = self.place(self.len) {
-            *place = Some(page);
-            self.len += 1;
+        if !is_free(newest) {
+            return false;
         }
-        (self.end, self.filled) = (end, self.filled.wrapping_add(1));
+        mem::swap(oldest, newest);
+        self.end = 0;
+        true
     }
 
-    /// The newest slot's page and where its bytes end, if `len` more may join them.
+    /// Gives it a new page for [`Self::fill`]. If it has no place for one more, the oldest goes.
+    pub(super) fn add(&mut self, page: Page) {
+        let has_place = self.older.len() < self.older.capacity();
+        if has_place && self.older.push(None, GFP_KERNEL_ACCOUNT).is_ok() {
+            let from_oldest = self.older.get_mut(self.oldest..).unwrap_or_default();
+            from_oldest.rotate_right(from_oldest.len().min(1));
+        }
+        *self.ends().0 = Some(page);
+    }
+
+    /// Has `fill` make the next slot's buffer of the free page, which then is the newest.
     #[inline(always)]
-    pub(super) fn joinable(&mut self, len: usize) -> Option<(&Page, usize)> {
+    pub(super) fn fill(
+        &mut self,
+        fill: impl FnOnce(&Page) -> Result<PipeBuffer>,
+    ) -> Result<PipeBuffer> {
+        let (oldest, newest) = self.ends();
+        let buffer = fill(oldest.as_ref().ok_or(ENOMEM)?)?;
+        mem::swap(oldest, newest);
+        self.end = if buffer.can_be_joined() {
+            buffer.end()
+        } else {
+            0
+        };
+        let next = self.oldest.wrapping_add(1);
+        self.oldest = if next < self.older.len() { next } else { 0 };
+        self.filled = self.filled.wrapping_add(1);
+        Ok(buffer)
+    }
+
+    /// The last slot's page and where its bytes end, if `len` more may join them.
+    #[inline(always)]
+    pub(super) fn joinable(&self, len: usize) -> Option<(&Page, usize)> {
         let end = Some(self.end).filter(|&end| policy::can_join(end, len))?;
-        Some((self.place(self.len.checked_sub(1)?)?.as_ref()?, end))
+        Some((self.newest.as_ref()?, end))
     }
 
-    /// Sets where the newest slot ends. With 0, no write joins it.
+    /// Sets where the last slot ends. With 0, no write joins it.
     pub(super) fn set_end(&mut self, end: usize) {
         self.end = end;
     }
 
-    /// Notes that no page could be reused while `used` slots were. Says whether to [`Self::grow`].
+    /// Notes that no page was free while `used` slots were. Says whether it should [`Self::grow`].
     pub(super) fn note_allocation(&mut self, used: usize) -> bool {
         let now_ms = time::jiffies_to_msecs(time::jiffies() as u32 as usize);
-        self.streaming.is_empty() && self.turnover.note(now_ms as u32, used)
+        self.older.capacity() == 0 && self.turnover.note(now_ms as u32, used)
     }
 
     /// Makes a place for each of `slots`. It allocates no page.
     pub(super) fn grow(&mut self, slots: usize) -> Result {
-        let (count, flags) = (slots.max(QUIET_PAGES), GFP_KERNEL_ACCOUNT | __GFP_NOWARN);
-        let mut places = KVVec::with_capacity(count, flags)?;
-        let len = self.len.min(count);
-        for _ in 0..count {
-            places.push(self.pop(), flags)?;
-        }
-        (self.streaming, self.oldest, self.len) = (places, 0, len);
+        self.older = KVVec::with_capacity(slots, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?;
+        self.older.push(self.spare.take(), GFP_KERNEL_ACCOUNT)?;
         Ok(())
     }
 
-    /// Lets go of all but the newest pages.
+    /// Lets go of a stream's pages, but for the newest.
     pub(super) fn shrink(&mut self) {
-        while self.len > QUIET_PAGES {
-            self.pop();
-        }
-        let len = self.len;
-        self.quiet = [self.pop(), self.pop()];
-        (self.streaming, self.oldest, self.len) = (KVVec::new(), 0, len);
+        (self.older, self.oldest, self.turnover) = Default::default();
     }
 
     /// Shrinks, unless the stream has gone on since the last call. Says whether it has.

@@ -73,11 +73,14 @@ impl Sides {
     }
 
     pub(super) fn wake_all(&self) {
-        self.first_writer.wake_all();
-        for (role, band) in [(Role::Reader, Band::In), (Role::Writer, Band::Out)] {
-            self.of(role).queue.wake_all();
-            self.of(role).fasync.send(band);
+        smp_mb();
+        for queue in [&self.first_writer, &self.readers.queue, &self.writers.queue] {
+            if queue.is_active() {
+                queue.wake_all();
+            }
         }
+        self.readers.fasync.send(Band::In);
+        self.writers.fasync.send(Band::Out);
     }
 
     /// The queue of whoever is next in `role`.

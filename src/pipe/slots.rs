@@ -44,6 +44,11 @@ pub(super) fn has_data(state: State) -> bool {
     !state.is_empty() || state.has(LENT)
 }
 
+/// How many bytes are in the slots that `consumer` has seen.
+pub(super) fn bytes_seen(consumer: &mut Consumer<'_>) -> usize {
+    consumer.covering(usize::MAX).map(|it| it.len()).sum()
+}
+
 impl Reclaim for Slots {
     const DELAY_MS: usize = super::policy::TRIM_MS;
 

@@ -3,18 +3,19 @@
 //! How a splice puts buffers into the pipe: a slot for each, however long or short it is.
 
 use super::{
-    policy::PAGE_SIZE,
     side::Role,
     slots::{Producer, Take, RESERVED, WRITING},
     state::Pipe,
 };
 use crate::platform::{prelude::*, Band, Event, HowPages, PipeBuffer, WaitQueue};
+use core::mem;
 
 /// The writers' turn, for a splice. Dropping it publishes what it has staged.
 pub(crate) struct SpliceIn<'a> {
     producer: Producer<'a>,
     /// After `producer`, so that the readers are woken with the lock dropped.
     added: Added<'a>,
+    refers: bool,
 }
 
 /// The bytes that have come by reference, and as a copy.
@@ -55,61 +56,67 @@ impl<'a> SpliceIn<'a> {
             referred: 0,
             copied: 0,
         };
-        Ok(Some(Self { producer, added }))
+        Ok(Some(Self {
+            producer,
+            added,
+            refers: pipe.refers(),
+        }))
     }
 
     /// How many slots are free.
-    pub(crate) fn room(&self) -> usize {
+    fn room(&self) -> usize {
         self.producer.room()
     }
 
     /// Gives a slot to the first `len` bytes of `buffer`. Fails with `EAGAIN` if none is free.
+    #[inline(always)]
     pub(crate) fn push(&mut self, buffer: &mut PipeBuffer, len: usize, take: Take) -> Result {
         if self.room() == 0 {
             return Err(EAGAIN);
         }
-        let pipe = self.added.pipe;
-        let staged = if !pipe.refers() && buffer.is_foreign() {
-            let copy = copy(pipe, &mut self.producer, buffer, len)?;
-            buffer.advance(if take == Take::Remove { len } else { 0 });
-            self.added.copied += copy.len();
-            copy
-        } else {
-            let mut staged = match take {
-                Take::Remove => buffer.split_off(len)?,
-                Take::Peek => buffer.share(len)?,
-            };
-            staged.set_referred();
-            self.added.referred += staged.len();
-            staged
-        };
-        self.producer.push(staged);
+        if !self.refers && buffer.is_foreign() {
+            return self.push_copy(buffer, len, take);
+        }
+        self.producer.push(match take {
+            Take::Remove => buffer.split_off(len)?,
+            Take::Peek => buffer.share(len)?,
+        });
+        self.added.referred += len;
         Ok(())
     }
 
-    /// Lets `read` stage a file's buffers in the slots themselves, and gives its count.
+    #[inline(never)]
+    fn push_copy(&mut self, buffer: &mut PipeBuffer, len: usize, take: Take) -> Result {
+        let pipe = self.added.pipe;
+        let copy = pipe.fill_page(&mut self.producer, |page| buffer.copy(len, page))?;
+        self.producer.push(copy);
+        buffer.advance(if take == Take::Remove { len } else { 0 });
+        self.added.copied += len;
+        Ok(())
+    }
+
+    /// Lets `read` stage buffers in the slots themselves, and gives its count.
     ///
-    /// A pipe that copies may then lack the memory. If the file `can_rewind`, the buffers from there on
+    /// A pipe that copies may then lack the memory. If the source `can_rewind`, the buffers from there on
     /// are dropped, and the second count is of their bytes. Otherwise they stay as they are.
     pub(crate) fn fill(
         &mut self,
         can_rewind: bool,
         read: impl FnOnce(&mut Producer<'a>) -> Result<usize>,
     ) -> (Result<usize>, usize) {
-        let (pipe, first) = (self.added.pipe, self.producer.staged());
-        let (result, refers) = (read(&mut self.producer), pipe.refers());
+        let first = self.producer.staged();
+        let result = read(&mut self.producer);
+        if self.refers {
+            self.added.referred += result.unwrap_or(0);
+            return (result, 0);
+        }
         let (mut kept, mut dropped) = (self.producer.staged(), 0);
         for index in first..self.producer.staged() {
-            let Some(buffer) = self.producer.staged_mut(index) else {
-                break;
-            };
-            let len = buffer.len();
-            if index < kept && (refers || !buffer.is_foreign()) {
-                buffer.set_referred();
-                self.added.referred += len;
-            } else if index < kept && self.copy_staged(index).is_ok() {
+            let describe = |buffer: &mut PipeBuffer| (buffer.len(), buffer.is_foreign());
+            let (len, is_foreign) = self.producer.staged_mut(index).map_or((0, false), describe);
+            if index < kept && is_foreign && self.copy_staged(index).is_ok() {
                 self.added.copied += len;
-            } else if can_rewind {
+            } else if index > kept || is_foreign && can_rewind {
                 (kept, dropped) = (kept.min(index), dropped + len);
             } else {
                 self.added.referred += len;
@@ -120,17 +127,14 @@ impl<'a> SpliceIn<'a> {
     }
 
     /// Replaces a staged buffer by a copy in the ring's next page.
+    #[inline(never)]
     fn copy_staged(&mut self, index: usize) -> Result {
-        let page = self.added.pipe.next_page(&mut self.producer)?;
-        let buffer = self.producer.staged_mut(index).ok_or(EINVAL)?;
-        *buffer = buffer.copy(buffer.len(), &page)?;
-        let end = if buffer.can_be_joined() {
-            buffer.end()
-        } else {
-            0
-        };
-        self.producer.ring.keep(page, end);
-        Ok(())
+        let pipe = self.added.pipe;
+        let mut buffer = mem::take(self.producer.staged_mut(index).ok_or(EINVAL)?);
+        let copy = pipe.fill_page(&mut self.producer, |page| buffer.copy(buffer.len(), page));
+        let result = copy.map(|copy| buffer = copy);
+        *self.producer.staged_mut(index).ok_or(EINVAL)? = buffer;
+        result
     }
 
     /// Sees to it that the next write joins the last slot just if it would on Linux.
@@ -149,25 +153,10 @@ impl<'a> SpliceIn<'a> {
     }
 }
 
-/// A copy of the first `len` bytes of `buffer`, in the ring's next page.
-fn copy(
-    pipe: &Pipe,
-    producer: &mut Producer<'_>,
-    buffer: &mut PipeBuffer,
-    len: usize,
-) -> Result<PipeBuffer> {
-    let page = pipe.next_page(producer)?;
-    let copy = buffer.copy(len, &page)?;
-    producer.ring.keep(page, PAGE_SIZE);
-    Ok(copy)
-}
-
 impl Drop for SpliceIn<'_> {
     fn drop(&mut self) {
         self.adopt_last();
-        let (input, added) = (&self.added.pipe.input, &self.added);
-        input.entered.add(added.referred + added.copied);
-        input.referred.add(added.referred);
+        self.added.pipe.input.referred.add(self.added.referred);
         self.producer.streak.end();
         let has_filled = self.room() == 0;
         self.producer.publish(0, WRITING);

@@ -32,33 +32,6 @@ pub(crate) fn offer(
     Ok(done)
 }
 
-/// Runs `take`, and counts what it removes of the next `max` bytes, even if it then fails.
-fn counting<T>(
-    pipe: &Pipe,
-    consumer: &mut Consumer<'_>,
-    max: usize,
-    take: impl FnOnce(&mut Consumer<'_>) -> T,
-) -> T {
-    let weigh = |(count, all, referred), buffer: &mut PipeBuffer| {
-        let referred = referred
-            + if buffer.is_referred() {
-                buffer.len()
-            } else {
-                0
-            };
-        (count + 1, all + buffer.len(), referred)
-    };
-    let (count, all, referred) = consumer.covering(max).fold((0, 0, 0), weigh);
-    let result = take(consumer);
-    let left = consumer.covering(usize::MAX).take(count);
-    let (_, all_left, referred_left) = left.fold((0, 0, 0), weigh);
-    pipe.output.delivered.add(all.saturating_sub(all_left));
-    pipe.output
-        .referred
-        .add(referred.saturating_sub(referred_left));
-    result
-}
-
 fn note_passed(pipe: &Pipe, bytes: usize) {
     if bytes != 0 {
         let how = HowPages::Passed;
@@ -94,8 +67,7 @@ pub(crate) fn drain(
         if result.is_ok() && consumer.first().is_some() {
             is_empty = false;
             let left = max - done;
-            let moved = counting(pipe, &mut consumer, left, |it| write(it, left));
-            result = moved.map(|moved| done += moved.min(left));
+            result = write(&mut consumer, left).map(|moved| done += moved.min(left));
         }
         let wants_more = result.is_ok() && done < max && consumer.first().is_none();
         if let Some(before) = consumer.commit(wants_more && !takes_messages) {
@@ -103,6 +75,7 @@ pub(crate) fn drain(
         }
     };
     let has_freed = consumer.state().used() < before.used();
+    pipe.output.delivered.add(done);
     note_passed(pipe, if is_copy { 0 } else { done });
     drop(consumer);
     if has_freed {
@@ -118,12 +91,15 @@ pub(crate) fn drain(
 fn pass(
     pipe: &Pipe,
     (consumer, _producer): (&mut Consumer<'_>, &Producer<'_>),
-    max: usize,
+    (max, take): (usize, Take),
     accept: impl FnMut(&mut PipeBuffer, usize) -> Result,
 ) -> Result<(usize, bool)> {
     let before = consumer.refresh();
-    let moved = counting(pipe, consumer, max, |it| offer(it, max, accept))?;
+    let moved = offer(consumer, max, accept)?;
     consumer.commit(false);
+    pipe.output
+        .delivered
+        .add(if take == Take::Remove { moved } else { 0 });
     note_passed(pipe, moved);
     Ok((moved, consumer.state().used() < before.used()))
 }
@@ -132,12 +108,13 @@ fn pass(
 pub(crate) fn try_offer(
     pipe: &Pipe,
     max: usize,
+    take: Take,
     accept: impl FnMut(&mut PipeBuffer, usize) -> Result,
 ) -> Result<usize> {
     pipe.output.read_size.set(0);
     let mut consumer = pipe.slots.try_consumer().ok_or(EBUSY)?;
     let producer = pipe.slots.try_producer().ok_or(EBUSY)?;
-    let (moved, has_freed) = pass(pipe, (&mut consumer, &producer), max, accept)?;
+    let (moved, has_freed) = pass(pipe, (&mut consumer, &producer), (max, take), accept)?;
     drop((producer, consumer));
     if has_freed {
         notify_room(pipe);
@@ -162,7 +139,7 @@ pub(crate) fn between(from: &Pipe, to: &Pipe, max: usize, take: Take) -> Result<
         return Ok(None);
     };
     let accept = |buffer: &mut PipeBuffer, len| input.push(buffer, len, take);
-    let (moved, has_freed) = pass(from, (&mut consumer, &source), max, accept)?;
+    let (moved, has_freed) = pass(from, (&mut consumer, &source), (max, take), accept)?;
     drop((source, consumer, input));
     if has_freed {
         notify_room(from);

@@ -5,13 +5,15 @@
 use super::{
     account::Account,
     policy::{self, PAGE_SIZE},
+    ring::Ring,
     side::Role,
     sides::Sides,
     slots::{self, Consumer, Producer, Slots, LENT, RESERVED},
 };
 use crate::platform::{
-    self, new_mutex, params, prelude::*, smp_mb, time, AtomicUsize, Event, FasyncList, Mutex,
-    Origin, Page, Reclaimable, RelaxedAtomic, SourcePages, State, Ticking, WaitQueue, MAX_SLOTS,
+    self, new_mutex, params, prelude::*, smp_mb, task, time, AtomicUsize, Event, FasyncList, Mutex,
+    Origin, Page, PipeBuffer, Reclaimable, RelaxedAtomic, SourcePages, State, Ticking, WaitQueue,
+    MAX_SLOTS,
 };
 
 /// Pages that a waiting writer has lent. See `direct.rs`.
@@ -25,8 +27,7 @@ pub(super) struct Loan {
 /// Totals that the producer keeps, in bytes unless they count loans.
 #[derive(Default)]
 pub(super) struct Input {
-    /// What has entered the slots, and the part of it that came with no copy.
-    pub(super) entered: RelaxedAtomic,
+    /// What has entered with no copy.
     pub(super) referred: RelaxedAtomic,
     pub(super) loans: RelaxedAtomic,
     pub(super) recalls: RelaxedAtomic,
@@ -35,11 +36,8 @@ pub(super) struct Input {
 /// Totals that the consumer keeps, in bytes.
 #[derive(Default)]
 pub(super) struct Output {
-    /// What has been taken from the slots, and the part of it that had come with no copy.
+    /// What has been taken from the slots.
     pub(super) delivered: RelaxedAtomic,
-    pub(super) referred: RelaxedAtomic,
-    /// What short reads of packets have thrown away.
-    pub(super) dropped: RelaxedAtomic,
     /// What splices have taken with no copy.
     pub(super) passed: RelaxedAtomic,
     pub(super) direct: RelaxedAtomic,
@@ -193,17 +191,11 @@ impl Pipe {
         self.slots.limit() * PAGE_SIZE
     }
 
-    /// The bytes in the slots. Without both locks, that may be out by a call that is under way.
-    pub(super) fn bytes_in_slots(&self) -> usize {
-        let gone = self.output.delivered.get();
-        let gone = gone.wrapping_add(self.output.dropped.get());
-        (self.input.entered.get().wrapping_sub(gone) as isize).max(0) as usize
-    }
-
     /// What `FIONREAD` gives.
     pub(crate) fn queued(&self) -> Result<usize> {
-        let _locks = self.lock_both()?;
-        Ok(self.bytes_in_slots())
+        let (mut consumer, _producer) = self.lock_both()?;
+        consumer.refresh();
+        Ok(slots::bytes_seen(&mut consumer))
     }
 
     /// Sets the capacity to hold `bytes`, by the rules of `F_SETPIPE_SZ`, and gives it.
@@ -253,29 +245,37 @@ impl Pipe {
 
     /// Waits for the calls that hold the locks that `role` needs for a splice with a Linux pipe.
     pub(crate) fn wait_for_locks(&self, role: Role) -> Result {
+        // The caller may lose the race for them again and again.
+        if task::signal_pending() {
+            return Err(ERESTARTSYS);
+        }
         match role {
             Role::Reader => self.lock_both().map(drop),
             Role::Writer => self.wait_for_producer(false).map(drop),
         }
     }
 
-    /// A page for the next slot, which the caller hands to the ring once it has filled it.
+    /// Has `fill` make the next slot's buffer of a page of the ring, which it allocates if need be.
     #[inline(always)]
-    pub(super) fn next_page(&self, producer: &mut Producer<'_>) -> Result<Page> {
-        match producer.ring.reuse() {
-            Some(page) => Ok(page),
-            None => self.new_page(producer),
+    pub(super) fn fill_page(
+        &self,
+        producer: &mut Producer<'_>,
+        fill: impl FnOnce(&Page) -> Result<PipeBuffer>,
+    ) -> Result<PipeBuffer> {
+        if !producer.ring.has_free_page() {
+            let used = producer.state().used() + producer.staged();
+            self.add_page(&mut producer.ring, used)?;
         }
+        producer.ring.fill(fill)
     }
 
     #[inline(never)]
-    fn new_page(&self, producer: &mut Producer<'_>) -> Result<Page> {
-        let used = producer.state().used() + producer.staged();
-        if producer.ring.note_allocation(used) && self.slots.watch().is_ok() {
+    fn add_page(&self, ring: &mut Ring, used: usize) -> Result {
+        if ring.note_allocation(used) && self.slots.watch().is_ok() {
             // Without a larger ring the pipe is only slower.
-            let _ = producer.ring.grow(self.slots.limit());
+            let _ = ring.grow(self.slots.limit());
         }
-        Page::new()
+        Page::new().map(|page| ring.add(page))
     }
 
     /// Notes that the pipe was read or written when `jiffies` had this value.

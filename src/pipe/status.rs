@@ -2,7 +2,12 @@
 
 //! What a pipe shows of itself in `fdinfo`. This never waits for a call that may be stuck.
 
-use super::{policy::PAGE_SIZE, side::Role, state::Pipe};
+use super::{
+    policy::PAGE_SIZE,
+    side::Role,
+    slots::{self, Consumer},
+    state::Pipe,
+};
 use crate::platform::Origin;
 
 /// Calls `show` with the name and the value of each counter.
@@ -11,9 +16,11 @@ pub(crate) fn status(pipe: &Pipe, mut show: impl FnMut(&str, usize)) {
     let (readers, writers) = (&sides.readers, &sides.writers);
     let (reading, writing) = (sides.history(Role::Reader), sides.history(Role::Writer));
     let lent = pipe.loan.lock().as_ref().map_or(0, |it| it.len - it.taken);
-    let (in_slots, used) = (pipe.bytes_in_slots(), pipe.slots.state().used());
+    let used = pipe.slots.state().used();
     let room = pipe.capacity().saturating_sub(used * PAGE_SIZE);
-    // While a writer has the ring, the slots stand in for it.
+    // While a call holds the lock, a page for each slot in use stands in for either figure.
+    let count = |mut consumer: Consumer<'_>| slots::bytes_seen(&mut consumer);
+    let in_slots = pipe.slots.try_consumer().map_or(used * PAGE_SIZE, count);
     let pages = pipe.slots.try_producer().map_or(used, |it| it.ring.len());
     show("id", pipe.id);
     show("ring_bytes", output.delivered.get());
@@ -39,7 +46,10 @@ pub(crate) fn status(pipe: &Pipe, mut show: impl FnMut(&str, usize)) {
     show("read_wait_ms", readers.ms_asleep(reading));
     show("write_wait_ms", writers.ms_asleep(writing));
     show("idle_ms", pipe.idle_ms());
-    show("page_bytes", output.referred.get());
+    show(
+        "page_bytes",
+        input.referred.get().min(output.delivered.get()),
+    );
     show("zero_copy_in_bytes", input.referred.get());
     show("zero_copy_out_bytes", output.passed.get());
     show("takeover", (pipe.origin() == Origin::Takeover).into());

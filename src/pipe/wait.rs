@@ -3,7 +3,7 @@
 //! Waiting: spin or sleep. `sides.rs` is the other half, and says why no wake-up is lost.
 
 use super::{
-    policy::Spin,
+    policy::{Spin, SETTLE_MS},
     side::Role,
     sides::Sides,
     slots::{self, Consumer, LENT, RESERVED, WRITING},
@@ -33,11 +33,6 @@ impl<'a> Waiter<'a> {
     /// Waits, if allowed, until there is data. Gives `false` at the end of the stream.
     #[inline(always)]
     pub(super) fn until_data(&mut self, wait: bool) -> Result<bool> {
-        Ok(self.pipe.is_readable() || self.find_empty(wait)?)
-    }
-
-    #[inline(never)]
-    fn find_empty(&mut self, wait: bool) -> Result<bool> {
         let pipe = self.pipe;
         let ready = || pipe.is_readable() || !pipe.has(Role::Writer);
         loop {
@@ -86,30 +81,34 @@ impl<'a> Waiter<'a> {
         spin_or_sleep(pipe, Awaited::Room, queue, how, ready)
     }
 
-    /// For a call that may not wait for room, and has found none. Fails with `EAGAIN` if that is so.
+    /// For a call that was refused a turn. Says whether it should try again, before it counts the pipe as full.
     ///
-    /// But a slot may be free, and reserved by a write that is about to run. Whether that leaves room is
-    /// not known until it has, so this waits for it, as Linux's caller would for the pipe's mutex.
+    /// A slot may be free, and reserved by a write that is about to run. What that leaves is not known
+    /// until it has, so even a non-blocking call waits for it, as Linux's would for the pipe's mutex.
     #[inline(never)]
-    pub(super) fn until_settled(&mut self) -> Result {
+    pub(super) fn until_settled(&mut self) -> bool {
         let (pipe, queue) = (self.pipe, &self.pipe.sides.first_writer);
-        if pipe.is_full(pipe.slots.state()) {
-            Sides::expect_wait(&pipe.sides);
-            return Err(EAGAIN);
+        let state = pipe.slots.state();
+        if self.behind.is_some() || pipe.is_full(state) && state.has(RESERVED) {
+            return false;
         }
         let is_settled = || {
             let state = pipe.slots.state();
             !state.has(RESERVED) || pipe.is_full(state) || !pipe.has(Role::Reader)
         };
-        if is_settled() {
-            return Ok(());
+        let (start, limit) = (time::jiffies(), time::msecs_to_jiffies(SETTLE_MS));
+        while !is_settled() {
+            self.has_waited = true;
+            // Its wake-up may have been put off.
+            if pipe.sides.writers.is_owed.load() != 0 {
+                pipe.sides.wake(Role::Writer, WaitQueue::wake_one);
+            }
+            let how = Sleep::Until(start.wrapping_add(limit));
+            if time::jiffies_since(start) >= limit || queue.sleep(how, is_settled).is_err() {
+                return false;
+            }
         }
-        self.has_waited = true;
-        // Its wake-up may have been put off.
-        queue.wake_all();
-        queue
-            .sleep(Sleep::Interruptible, is_settled)
-            .map_err(|_| EAGAIN)
+        true
     }
 
     #[inline(never)]
@@ -151,7 +150,8 @@ pub(crate) fn wait_for_room(pipe: &Pipe, wait: bool) -> Result {
         match wait {
             _ if pipe.has_room_for_any() => return Ok(()),
             true => waiter.until_room(false)?,
-            false => waiter.until_settled()?,
+            false if pipe.is_writable() && waiter.until_settled() => {}
+            false => return Err(EAGAIN),
         }
     }
     Err(EPIPE)
@@ -250,7 +250,7 @@ fn spin(
         }
         let before_ns = core::mem::replace(&mut ns, time::local_clock().wrapping_sub(start_ns));
         if !is_free() {
-            counted_ns += ns.saturating_sub(before_ns);
+            counted_ns = ns.saturating_sub(before_ns).saturating_add(counted_ns);
         }
         if counted_ns > limit_ns || ns >= max_ns || !task::may_spin() {
             break ready();

@@ -5,17 +5,18 @@
 //! As in `anon_pipe_write`, the first `len % PAGE_SIZE` bytes join the last slot if they fit there, and
 //! the rest take a slot for each page. A *turn* under the producer's lock writes what there is room for.
 
+mod lend;
+
 use super::{
-    direct,
-    policy::{self, Candidate, PAGE_SIZE, PIECE_SLOTS},
+    policy::{self, PAGE_SIZE, PIECE_SLOTS},
     side::Role,
     sides::Sides,
     slots::{self, Producer, LENT, RESERVED, WRITING},
-    state::{Loan, Pipe},
+    state::Pipe,
     wait::Waiter,
 };
 use crate::platform::{
-    iov, params, prelude::*, task, Band, Event, IovIterSource, Page, WaitQueue, WhyRecall, WhyRing,
+    iov, params, prelude::*, Band, Event, IovIterSource, Page, WaitQueue, WhyRing,
 };
 use core::{mem, ops::Range};
 
@@ -48,6 +49,98 @@ impl Written {
 /// Writes as much of `source` as `mode` allows.
 #[inline(always)]
 pub(crate) fn write(pipe: &Pipe, source: &mut IovIterSource<'_>, mode: Mode) -> Written {
+    let len = source.len();
+    if (1..=PAGE_SIZE).contains(&len)
+        && !mode.packets
+        && !policy::may_lend(len, params::mindirect())
+    {
+        if let Some(stopped) = write_small(pipe, source) {
+            let count = if stopped.is_ok() { len } else { 0 };
+            return Written { count, stopped };
+        }
+    }
+    write_any(pipe, source, mode)
+}
+
+/// The common case, for which the steps of [`Write`] would cost more than the copy: a write of up to
+/// a page that need not wait for anything. Gives `None` for any other.
+#[inline(always)]
+fn write_small(pipe: &Pipe, source: &mut IovIterSource<'_>) -> Option<Result> {
+    let (mut producer, len) = (pipe.slots.try_producer()?, source.len());
+    if producer.state().has(RESERVED) || !pipe.has(Role::Reader) {
+        return None;
+    }
+    let mut was_empty = false;
+    let result = match join(&mut producer, source, len, 0) {
+        Ok(false) if producer.prepare().is_err() || producer.room() == 0 => return None,
+        Ok(false) => pipe
+            .fill_page(
+                &mut producer,
+                #[inline(always)]
+                |page| {
+                    page.fill(0..len, source)
+                        .map(|()| page.buffer(0..len, false))
+                },
+            )
+            .map(|buffer| {
+                producer.push(buffer);
+                was_empty = producer.publish(0, 0).is_empty();
+            }),
+        joined => joined.map(drop),
+    };
+    let (bytes, why) = (if result.is_ok() { len } else { 0 }, WhyRing::Threshold);
+    if bytes != 0 {
+        pipe.trace(Event::Ring { bytes, why });
+    }
+    end_turn(pipe, producer, bytes, false, was_empty);
+    Some(result)
+}
+
+/// Adds `len` bytes to the last slot and sets `flags`, if they fit there. Says whether they did.
+#[inline(always)]
+fn join(
+    producer: &mut Producer<'_>,
+    source: &mut IovIterSource<'_>,
+    len: usize,
+    flags: u8,
+) -> Result<bool> {
+    if producer.state().is_empty() || producer.ring.joinable(len).is_none() {
+        return Ok(false);
+    }
+    iov::attempt(
+        source,
+        #[inline(always)]
+        |source| {
+            let (page, start) = producer.ring.joinable(len).ok_or(EINVAL)?;
+            page.fill(start..start + len, source)?;
+            producer.ring.set_end(start + len);
+            // If the reader has freed the slot meanwhile, this write comes after that read.
+            Ok(producer.join(len, flags))
+        },
+    )
+}
+
+/// Lets the next writer in, and tells the readers. `whole` is the write's length if it has ended, or else 0.
+#[inline(always)]
+fn end_turn(
+    pipe: &Pipe,
+    mut producer: Producer<'_>,
+    whole: usize,
+    has_waited: bool,
+    was_empty: bool,
+) {
+    let sides = &pipe.sides;
+    let may_put_off = whole != 0
+        && sides.note_call(Role::Writer, &mut producer.streak, whole, has_waited)
+        && policy::is_below_low_water(producer.state().used(), pipe.slots.limit());
+    drop(producer);
+    let is_news = was_empty || sides.has_edge_poller.load() != 0;
+    sides.notify(Role::Reader, is_news, may_put_off);
+    sides.readers.fasync.send(Band::In);
+}
+
+#[inline(never)]
+fn write_any(pipe: &Pipe, source: &mut IovIterSource<'_>, mode: Mode) -> Written {
     let mut write = Write {
         pipe,
         len: source.len(),
@@ -62,6 +155,7 @@ pub(crate) fn write(pipe: &Pipe, source: &mut IovIterSource<'_>, mode: Mode) -> 
         waiter: Waiter::new(pipe, Role::Writer),
     };
     let stopped = if write.len == 0 { Ok(()) } else { write.run() };
+    // It has been cut short between two turns.
     if write.has_reserved {
         pipe.slots.clear_flags(RESERVED);
         write.tell_those_kept_out();
@@ -100,29 +194,21 @@ impl Write<'_, '_> {
         loop {
             let mut producer = pipe.producer()?;
             let result = self.take_turn(&mut producer);
-            let (is_done, has_waited) = (self.done == self.len, self.waiter.has_waited);
-            let may_put_off = is_done
-                && sides.note_call(Role::Writer, &mut producer.streak, self.len, has_waited)
-                && policy::is_below_low_water(producer.state().used(), pipe.slots.limit());
-            drop(producer);
-
-            let is_news = mem::take(&mut self.was_empty) || sides.has_edge_poller.load() != 0;
-            sides.notify(Role::Reader, is_news, may_put_off);
-            sides.readers.fasync.send(Band::In);
+            let (is_done, was_empty) = (self.done == self.len, mem::take(&mut self.was_empty));
+            let whole = if is_done { self.len } else { 0 };
+            end_turn(pipe, producer, whole, self.waiter.has_waited, was_empty);
             if is_done || result.is_err() {
                 return result;
             }
-            if self.has_reserved {
-                self.tell_those_kept_out();
+            // A write that has yet to have its turn may be waiting only for another to use its room.
+            if self.is_new && self.waiter.until_settled() {
+                continue;
             }
-            match self.mode.wait {
-                true => self.waiter.until_room(self.has_reserved)?,
-                false if self.is_new => self.waiter.until_settled()?,
-                false => {
-                    Sides::expect_wait(sides);
-                    return Err(EAGAIN);
-                }
+            if !self.mode.wait {
+                Sides::expect_wait(sides);
+                return Err(EAGAIN);
             }
+            self.waiter.until_room(self.has_reserved)?;
         }
     }
 
@@ -147,10 +233,21 @@ impl Write<'_, '_> {
 
         // A write of up to the capacity stays whole: until it ends, no other gets any room.
         let is_cut = self.mode.wait && (1..self.len).contains(&self.done) && result.is_ok();
-        self.has_reserved |= is_cut && self.len <= self.pipe.capacity();
-        if producer.staged() != 0 || producer.state().has(WRITING | LENT) || self.has_reserved {
-            let reserve = if self.has_reserved { RESERVED } else { 0 };
-            self.publish(producer, reserve, WRITING | LENT);
+        let reserves = is_cut && self.len <= self.pipe.capacity();
+        let had_reserved = mem::replace(&mut self.has_reserved, reserves);
+        let (set, clear) = if reserves {
+            (RESERVED, 0)
+        } else {
+            (0, RESERVED)
+        };
+        if producer.staged() != 0
+            || producer.state().has(WRITING | LENT)
+            || reserves != had_reserved
+        {
+            self.publish(producer, set, clear | WRITING | LENT);
+        }
+        if had_reserved {
+            self.tell_those_kept_out();
         }
         if mem::take(&mut self.has_filled) && !self.has_reserved {
             self.pipe.after_filling(producer.state());
@@ -179,47 +276,19 @@ impl Write<'_, '_> {
 
     #[inline(always)]
     fn append(&mut self, producer: &mut Producer<'_>) -> Result {
-        if mem::take(&mut self.is_new) {
-            self.join(producer)?;
+        let odd = self.len % PAGE_SIZE;
+        let flags = if odd < self.len { WRITING } else { 0 };
+        if mem::take(&mut self.is_new) && join(producer, self.source, odd, flags)? {
+            self.count(odd, WhyRing::Threshold);
         }
         if self.done == self.len {
             return Ok(());
         }
-        let why = match params::mindirect() {
-            least if least == 0 || self.source.len() < least => WhyRing::Threshold,
-            _ if !self.mode.wait || self.mode.packets => WhyRing::Mode,
-            _ => self.lend_all(producer)?,
+        let why = match () {
+            () if !policy::may_lend(self.source.len(), params::mindirect()) => WhyRing::Threshold,
+            () if !self.mode.wait || self.mode.packets => WhyRing::Mode,
+            () => self.lend_all(producer)?,
         };
-        self.copy(producer, why)
-    }
-
-    /// Adds the odd part of the write to the last slot, if it fits there.
-    #[inline(always)]
-    fn join(&mut self, producer: &mut Producer<'_>) -> Result {
-        let (len, mut end) = (self.len % PAGE_SIZE, 0);
-        if producer.state().is_empty() {
-            return Ok(());
-        }
-        let flags = if len < self.len { WRITING } else { 0 };
-        let has_joined = iov::attempt(self.source, |source| {
-            let Some((page, start)) = producer.ring.joinable(len) else {
-                return Ok(false);
-            };
-            end = start + len;
-            page.fill(start..end, source)?;
-            // If the reader has freed the slot meanwhile, this write comes after that read.
-            Ok(producer.join(len, flags))
-        })?;
-        if has_joined {
-            producer.ring.set_end(end);
-            self.count(len, WhyRing::Threshold);
-        }
-        Ok(())
-    }
-
-    /// Copies what fits of the rest into the ring.
-    #[inline(always)]
-    fn copy(&mut self, producer: &mut Producer<'_>, why: WhyRing) -> Result {
         let copy = |source: &mut IovIterSource<'_>, page: &Page, range| page.fill(range, source);
         self.fill(producer, 0..self.source.len(), why, copy)
     }
@@ -244,12 +313,12 @@ impl Write<'_, '_> {
         while !bytes.is_empty() && room != 0 && result.is_ok() {
             let offset = bytes.start % PAGE_SIZE;
             let end = PAGE_SIZE.min(offset + bytes.len());
-            result = pipe.next_page(producer).and_then(|page| {
-                copy(self.source, &page, offset..end)?;
-                producer.push(page.buffer(offset..end, packets));
-                producer.ring.keep(page, if packets { 0 } else { end });
+            let copy = |page: &Page| {
+                copy(self.source, page, offset..end).map(|()| page.buffer(offset..end, packets))
+            };
+            result = pipe.fill_page(producer, copy).map(|buffer| {
+                producer.push(buffer);
                 (bytes.start, room) = (bytes.start + end - offset, room - 1);
-                Ok(())
             });
             let is_piece = in_pieces && room != 0 && producer.staged() == PIECE_SLOTS;
             let has_begun = producer.state().has(WRITING);
@@ -289,86 +358,7 @@ impl Write<'_, '_> {
     fn count(&mut self, bytes: usize, why: WhyRing) {
         if bytes != 0 {
             self.done += bytes;
-            self.pipe.input.entered.add(bytes);
             self.pipe.trace(Event::Ring { bytes, why });
-        }
-    }
-
-    /// Makes one loan after another, for as long as that is right. Gives the reason for copying the rest.
-    #[inline(never)]
-    fn lend_all(&mut self, producer: &mut Producer<'_>) -> Result<WhyRing> {
-        loop {
-            if let Err(why) = self.choose() {
-                return Ok(why);
-            }
-            let least = self.source.len().min(producer.room() * PAGE_SIZE);
-            if !params::is_adaptive() {
-                // Only as far as Linux's `write` would fault before it had to wait.
-                iov::fault_in_readable(self.source, least);
-            }
-            let Some((loan, _charge)) = direct::hold(self.pipe, self.source, least) else {
-                // The copy takes the page faults, and finds the bad address if that is what it was.
-                return Ok(*self.ring_only.insert(WhyRing::Unpinnable));
-            };
-            let needs = self.source.len().div_ceil(PAGE_SIZE);
-            // A loan keeps others out as a half-done write does, so it owes them a wake-up.
-            self.waiter.has_waited = true;
-            let (loan, why) = direct::lend(self.pipe, producer, loan, needs).ok_or(EAGAIN)?;
-            self.source.advance(loan.taken);
-            self.done += loan.taken;
-            if loan.taken < loan.len {
-                self.recall(producer, &loan, why);
-                return Ok(WhyRing::Recalled);
-            }
-        }
-    }
-
-    /// Ring or direct, for the rest of the write?
-    fn choose(&mut self) -> core::result::Result<(), WhyRing> {
-        let (pipe, mindirect) = (self.pipe, params::mindirect());
-        self.ring_only.map_or(Ok(()), Err)?;
-        if self.source.len() < mindirect.max(1) {
-            return Err(WhyRing::Threshold);
-        }
-        if params::is_adaptive() {
-            let write = Candidate {
-                left: self.source.len(),
-                contiguous: iov::contiguous_len(self.source),
-                capacity: pipe.capacity(),
-                read_size: pipe.output.read_size.get(),
-            };
-            policy::goes_direct(write, mindirect)?;
-        }
-        if pipe.sides.writers.asleep() != 0 || pipe.contenders.load() != 0 {
-            return Err(WhyRing::Busy);
-        }
-        match task::signal_pending() {
-            true => Err(WhyRing::Signal),
-            false => Ok(()),
-        }
-    }
-
-    /// Copies what fits of a loan that was not taken whole.
-    ///
-    /// It copies from the pages, since `poll` has shown their bytes and their mapping may have gone.
-    fn recall(&mut self, producer: &mut Producer<'_>, loan: &Loan, why: WhyRecall) {
-        let mut next = loan.taken;
-        let copy = |source: &mut IovIterSource<'_>, page: &Page, range: Range<usize>| {
-            let len = range.len();
-            if page.as_dest(range, |dest| loan.pages.copy_to(next, len, dest)) < len {
-                return Err(EFAULT);
-            }
-            source.advance(len);
-            next += len;
-            Ok(())
-        };
-        // After a memory error, or with no memory, the plain copy meets the same and reports it.
-        let _ = self.fill(producer, loan.taken..loan.len, WhyRing::Recalled, copy);
-        let (left, kept) = (loan.len - loan.taken, next - loan.taken);
-        self.pipe.input.recalls.add(1);
-        self.pipe.trace(Event::Recall { left, kept, why });
-        if why == WhyRecall::Displaced || loan.taken == 0 {
-            self.ring_only = Some(WhyRing::Recalled);
         }
     }
 }

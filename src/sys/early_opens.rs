@@ -15,9 +15,13 @@ const PATIENCE_MS: usize = 2000;
 /// All tasks with a lower process id have been ruled out.
 static NEXT_PID: AtomicUsize = AtomicUsize::new(1);
 
-/// For use just after the hooks have been installed, before any FIFO can become a bsdpipe.
-pub(super) fn wait() {
+/// For use before the hooks begin to see opens.
+pub(super) fn reset() {
     NEXT_PID.store(1);
+}
+
+/// For use once they have begun.
+pub(super) fn wait() {
     for _ in 0..PATIENCE_MS {
         if have_ended() {
             break;

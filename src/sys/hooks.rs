@@ -90,6 +90,7 @@ impl<T: PipeCalls> Hooks<T> {
                 .try_for_each(Hook::register)
                 .inspect_err(|_| hooks.iter_mut().for_each(Hook::unregister))?;
             pr_info!("hooked the kernel's pipe calls\n");
+            early_opens::reset();
             // Leases can be taken from here on, so nothing more may fail.
             USERS.xchg(2, Full);
             early_opens::wait();

@@ -117,7 +117,10 @@ impl LockedLinuxPipe<'_> {
             let buffer = unsafe { self.buffer(index) };
             let len = buffer.len().min(max - done);
             if len != 0 {
-                result = buffer.duplicate().and_then(|mut it| accept(&mut it, len));
+                result = buffer
+                    .duplicate()
+                    .or_else(|_| buffer.copy_anew(len))
+                    .and_then(|mut it| accept(&mut it, len));
             }
             if result.is_err() || done == max {
                 break;

@@ -6,7 +6,7 @@
 //! time, so only C's copy routines read them. The operations are always the kernel's, since a buffer
 //! may outlive the module.
 
-use super::{from_ssize, glue, iov, page, Page};
+use super::{from_ssize, glue, iov, page, Page, Producer};
 use core::{
     mem,
     ptr::{self, NonNull},
@@ -26,13 +26,11 @@ const PACKET: u32 = glue::BSDPIPE_PIPE_BUF_FLAG_PACKET;
 
 /// This module allocated the page.
 const OWN: u32 = 1 << 14;
-/// It came into its pipe by reference.
-const REFERRED: u32 = 1 << 15;
 /// Where the count of [`PipeBuffer::set_joined_before`] starts.
 const JOINED_BEFORE: u32 = 16;
 
 /// How many of a user's pages one call takes.
-const BATCH: usize = 64;
+const BATCH: usize = 32;
 
 /// Bytes that are held by reference to their page, or nothing.
 ///
@@ -93,32 +91,6 @@ impl PipeBuffer {
         self
     }
 
-    /// Refers to the user's memory in `source`, as `vmsplice` does, and advances over it.
-    ///
-    /// Gives `add` from one to `most` buffers, each of which lies in one page.
-    pub(crate) fn of_user(
-        source: &mut IovIterSource<'_>,
-        most: usize,
-        mut add: impl FnMut(Self),
-    ) -> Result {
-        let (mut pages, mut skip) = ([ptr::null_mut(); BATCH], 0);
-        let (list, most) = (pages.as_mut_ptr(), most.min(BATCH) as u32);
-        // SAFETY: `source` is a valid iterator, and `list` has room for `most` pages.
-        let mut left = from_ssize(unsafe {
-            bindings::iov_iter_get_pages2(source.as_raw(), list, usize::MAX, most, &mut skip)
-        })?;
-        if left == 0 {
-            return Err(EFAULT);
-        }
-        for &page in pages.iter().take((skip + left).div_ceil(PAGE_SIZE)) {
-            let len = left.min(PAGE_SIZE - skip);
-            // SAFETY: That call took a reference to each page that the bytes touch.
-            add(unsafe { Self::of_page(page, mem::take(&mut skip), len) });
-            left -= len;
-        }
-        Ok(())
-    }
-
     pub(crate) fn len(&self) -> usize {
         self.0.len as usize
     }
@@ -137,15 +109,6 @@ impl PipeBuffer {
         self.0.flags & CAN_MERGE != 0 && self.end() < PAGE_SIZE
     }
 
-    pub(crate) fn is_referred(&self) -> bool {
-        self.0.flags & REFERRED != 0
-    }
-
-    /// Notes that it comes into a pipe with no copy.
-    pub(crate) fn set_referred(&mut self) {
-        self.0.flags |= REFERRED;
-    }
-
     /// Whether its bytes may change, since more than pipes refer to its page.
     pub(crate) fn is_foreign(&self) -> bool {
         if self.0.flags & (OWN | CAN_MERGE | PACKET) != 0 || self.len() == 0 {
@@ -161,7 +124,7 @@ impl PipeBuffer {
     #[inline(always)]
     pub(crate) fn advance(&mut self, len: usize) {
         let len = len.min(self.len()) as u32;
-        self.0.offset += len;
+        self.0.offset = self.0.offset.wrapping_add(len);
         self.0.len -= len;
     }
 
@@ -207,6 +170,7 @@ impl PipeBuffer {
     }
 
     /// Removes its first `len` bytes, as a buffer that keeps `CAN_MERGE` only if that is all of them.
+    #[inline(always)]
     pub(crate) fn split_off(&mut self, len: usize) -> Result<Self> {
         if len < self.len() {
             return self.share(len).inspect(|_| self.advance(len));
@@ -226,6 +190,27 @@ impl PipeBuffer {
         Ok(next)
     }
 
+    /// Drops it, and leaves nothing in its place. This is cheaper than an assignment.
+    #[inline(always)]
+    pub(super) fn release(&mut self) {
+        // SAFETY: It is valid, and is made so again below.
+        unsafe { ptr::drop_in_place(self) };
+        // SAFETY: Its buffer is gone.
+        unsafe { Self::forget(self) };
+    }
+
+    /// Leaves nothing in `slot`, whose buffer has been released or taken over.
+    ///
+    /// # Safety
+    ///
+    /// `slot` must be the caller's, and must have been initialised.
+    #[inline(always)]
+    pub(super) unsafe fn forget(slot: *mut Self) {
+        // SAFETY: By the caller's promise.
+        let raw = unsafe { &mut (*slot).0 };
+        (raw.ops, raw.len, raw.flags) = (ptr::null(), 0, 0);
+    }
+
     /// Keeps writes from joining it.
     pub(crate) fn seal(&mut self) {
         self.0.flags &= !CAN_MERGE;
@@ -236,7 +221,8 @@ impl PipeBuffer {
     pub(crate) fn copy_to(&mut self, len: usize, dest: &mut IovIterDest<'_>) -> Result {
         let copied = match self.0.flags & OWN != 0 && len <= self.len() {
             true => {
-                let address = ptr::with_exposed_provenance(self.0.private + self.0.offset as usize);
+                let address = ptr::with_exposed_provenance::<c_void>(self.0.private)
+                    .wrapping_byte_add(self.0.offset as usize);
                 // SAFETY: By the invariant the bytes lie there, and `dest` is a valid destination.
                 unsafe { bindings::_copy_to_iter(address, len, dest.as_raw()) }
             }
@@ -283,6 +269,11 @@ impl PipeBuffer {
         unsafe { iov::kvec_dest(&[bytes], |dest| self.copy_to(len, dest)) }.map(|()| copy)
     }
 
+    /// The same in a new page. It also stands in for a buffer that its driver will not share.
+    pub(super) fn copy_anew(&mut self, len: usize) -> Result<Self> {
+        self.copy(len, &Page::new()?)
+    }
+
     /// Its first `N` bytes.
     pub(crate) fn front<const N: usize>(&mut self) -> Result<[u8; N]> {
         let mut bytes = [0; N];
@@ -324,11 +315,49 @@ impl PipeBuffer {
     pub(super) fn for_linux(&mut self, len: usize, is_moved: bool) -> Result<glue::pipe_buffer> {
         let is_open = is_moved && len >= self.len() && self.can_be_joined();
         let buffer = mem::ManuallyDrop::new(match is_open {
-            true => self.copy(len, &Page::new()?)?,
-            false => self.share(len)?,
+            true => self.copy_anew(len)?,
+            false => self.share(len).or_else(|_| self.copy_anew(len))?,
         });
         let flags = buffer.0.flags & (PACKET | CAN_MERGE);
         Ok(glue::pipe_buffer { flags, ..buffer.0 })
+    }
+}
+
+impl<W> Producer<'_, W> {
+    /// Stages a buffer for each page of the user's memory in `source`, as `vmsplice` does, while there
+    /// is room. Gives their bytes, or the error if there are none.
+    pub(crate) fn push_user_pages(&mut self, source: &mut IovIterSource<'_>) -> Result<usize> {
+        let (mut pages, mut done) = (
+            [mem::MaybeUninit::<*mut bindings::page>::uninit(); BATCH],
+            0,
+        );
+        while !source.is_empty() && self.room() != 0 {
+            let (list, most, mut skip) = (pages.as_mut_ptr().cast(), self.room().min(BATCH), 0);
+            // SAFETY: `source` is a valid iterator, and `list` has room for `most` pages.
+            let mut left = match from_ssize(unsafe {
+                bindings::iov_iter_get_pages2(
+                    source.as_raw(),
+                    list,
+                    usize::MAX,
+                    most as u32,
+                    &mut skip,
+                )
+            }) {
+                Ok(left @ 1..) => left,
+                result if done == 0 => return result.and(Err(EFAULT)),
+                _ => break,
+            };
+            done += left;
+            for page in pages.iter().take((skip + left).div_ceil(PAGE_SIZE)) {
+                let len = left.min(PAGE_SIZE - skip);
+                // SAFETY: That call has listed each page that the bytes touch, and taken a reference.
+                self.push(unsafe {
+                    PipeBuffer::of_page(page.assume_init(), mem::take(&mut skip), len)
+                });
+                left -= len;
+            }
+        }
+        Ok(done)
     }
 }
 

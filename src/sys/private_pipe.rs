@@ -80,31 +80,38 @@ pub(super) unsafe fn drain<R>(
     len: usize,
     write: impl FnOnce(RawPipe) -> Result<usize>,
 ) -> Result<usize> {
-    // An empty buffer may have no operations.
-    let count = consumer
-        .covering(len)
-        .take_while(|it| it.len() != 0)
-        .count();
-    if count == 0 {
-        return Ok(0);
-    }
-    let drain = |array: &SlotArray, first: usize| {
-        let (end, last) = (first + count, array.slot(first + count - 1));
+    let mut result = Ok(0);
+    let drain = |array: &SlotArray, Range { start, end: head }| {
+        let (mut end, mut covered) = (start, 0usize);
+        while end < head && covered < len {
+            // SAFETY: The slot is initialised and the consumer's.
+            match unsafe { (*array.slot(end)).len() } {
+                // An empty buffer may have no operations.
+                0 => break,
+                len => (end, covered) = (end + 1, covered.wrapping_add(len)),
+            }
+        }
+        if end == start {
+            return 0;
+        }
         // A write may be joining the last buffer just now, so an empty one has to take its place.
         // SAFETY: The slot is initialised and the consumer's, and the reference ends here.
-        let rest = unsafe { (*last).empty_successor() }?;
+        let Ok(successor) = (unsafe { (*array.slot(end - 1)).empty_successor() }) else {
+            result = Err(EFAULT);
+            return 0;
+        };
+        let left;
         // SAFETY: By the caller's promise, it touches only the consumer's slots.
-        let (result, left) = unsafe { with_pipe(array, first..end, write) };
-        for index in first..left.start {
-            // SAFETY: The slot is the consumer's, and its buffer is gone.
-            unsafe { array.slot(index).write(PipeBuffer::default()) };
-        }
+        (result, left) = unsafe { with_pipe(array, start..end, write) };
+        // SAFETY: Each of these slots is the consumer's, and its buffer is gone.
+        (start..left.start).for_each(|index| unsafe { PipeBuffer::forget(array.slot(index)) });
         if left.start == end {
             // SAFETY: As above.
-            unsafe { last.write(rest) };
+            unsafe { array.slot(end - 1).write(successor) };
         }
-        result
+        left.start.min(end - 1) - start
     };
-    // SAFETY: There are `count` buffers, and `drain` initialises again each slot whose buffer is gone.
-    unsafe { consumer.drain_in_place(drain) }
+    // SAFETY: `drain` initialises again each slot whose buffer is gone, and counts only empty ones.
+    unsafe { consumer.drain_in_place(drain) };
+    result
 }

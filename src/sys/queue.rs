@@ -29,8 +29,11 @@ const JOINED: u32 = 40;
 const FLAGS: u32 = 56;
 
 /// The indices count up, and wrap at this mask.
-const INDEX: usize = (1 << HEAD) - 1;
+const INDEX: usize = 2 * MAX_SLOTS - 1;
 const MAX_JOINED: usize = u16::MAX as usize;
+
+/// Set in a [`State`] if a slot may carry a count of joined bytes that the consumer has yet to see.
+const CARRIED: usize = 1 << (JOINED - 1);
 
 /// Just short of the wrap, so that every test crosses it.
 const FIRST_INDEX: usize = INDEX - 3;

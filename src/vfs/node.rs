@@ -137,7 +137,9 @@ impl Node {
         }
         let partners_missed = missing.map(|role| self.opens(role).load() as u32);
         drop(slot);
-        self.openers.wake_all();
+        if self.kind == Kind::Fifo {
+            self.openers.wake_all();
+        }
 
         let attachment = Attachment {
             kind: self.kind,

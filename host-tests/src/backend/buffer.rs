@@ -14,7 +14,6 @@ pub(crate) struct PipeBuffer {
     can_merge: bool,
     is_packet: bool,
     is_foreign: bool,
-    is_referred: bool,
 }
 
 impl Page {
@@ -64,12 +63,8 @@ impl PipeBuffer {
         self.can_merge = false;
     }
 
-    pub(crate) fn is_referred(&self) -> bool {
-        self.is_referred
-    }
-
-    pub(crate) fn set_referred(&mut self) {
-        self.is_referred = true;
+    pub(crate) fn release(&mut self) {
+        *self = Self::default();
     }
 
     pub(crate) fn advance(&mut self, len: usize) {
@@ -110,7 +105,6 @@ impl PipeBuffer {
         }
         Ok(Self {
             joined_before: 0,
-            is_referred: false,
             ..mem::take(self)
         })
     }

@@ -2,11 +2,12 @@
 
 //! The reading end of a queue.
 
-use super::{Front, Shared, State, INDEX, TAIL};
+use super::{Front, Shared, State, CARRIED, INDEX, TAIL};
 use crate::sys::{Guard, PipeBuffer, SlotArray};
 use core::{
     mem,
-    ops::{Deref, DerefMut},
+    ops::{Deref, DerefMut, Range},
+    ptr,
 };
 
 /// The reader whose turn it is. It empties buffers, and then frees their slots at once.
@@ -57,22 +58,34 @@ impl<'a, R> Consumer<'a, R> {
     pub(crate) fn refresh(&mut self) -> State {
         let now = self.shared.load();
         let old = mem::replace(&mut self.guard.seen, now);
-        let (mut index, mut known, mut follows_one) = (old.head(), old.joined(), !old.is_empty());
-        loop {
-            let is_end = index & INDEX == now.head();
-            let joined = match is_end {
-                true => now.joined(),
-                // SAFETY: It lies before the new head.
-                false => unsafe { self.slot(index) }.take_joined_before(),
-            };
+        let known = if now.head() == old.head() {
+            old.joined()
+        } else {
+            0
+        };
+        if now.0 & CARRIED != 0 {
+            self.add_carried(old, now);
+        }
+        if now.joined() != known {
+            // SAFETY: Bytes have been joined to it since this consumer last freed a slot.
+            let last = unsafe { self.slot(now.head().wrapping_sub(1)) };
+            last.lengthen(now.joined().wrapping_sub(known));
+        }
+        now
+    }
+
+    /// Lengthens each buffer by the count that the next carries, for the slots that are new since `old`.
+    #[inline(never)]
+    fn add_carried(&self, old: State, now: State) {
+        let (mut known, mut follows_one) = (old.joined(), !old.is_empty());
+        for index in old.head()..old.head() + now.used() - old.used() {
+            // SAFETY: It lies before the new head.
+            let joined = unsafe { self.slot(index) }.take_joined_before();
             if follows_one && joined != known {
                 // SAFETY: It was the last in use at the old head, or has been published since.
                 unsafe { self.slot(index.wrapping_sub(1)) }.lengthen(joined.wrapping_sub(known));
             }
-            if is_end {
-                return now;
-            }
-            (index, known, follows_one) = (index + 1, 0, true);
+            (known, follows_one) = (0, true);
         }
     }
 
@@ -82,7 +95,7 @@ impl<'a, R> Consumer<'a, R> {
         let seen = self.state();
         while self.passed < seen.used() {
             // SAFETY: It is in use, and `self` is borrowed exclusively.
-            let buffer = unsafe { self.slot(seen.tail() + self.passed) };
+            let buffer = unsafe { self.slot(seen.tail().wrapping_add(self.passed)) };
             if buffer.len() != 0 {
                 return Some(buffer);
             }
@@ -90,7 +103,7 @@ impl<'a, R> Consumer<'a, R> {
             if self.passed + 1 == seen.used() {
                 break;
             }
-            *buffer = PipeBuffer::default();
+            buffer.release();
             self.passed += 1;
         }
         None
@@ -115,43 +128,62 @@ impl<'a, R> Consumer<'a, R> {
     pub(crate) fn commit(&mut self, wants_more: bool) -> Option<State> {
         loop {
             let (old, is_drained) = (self.state(), self.first().is_none());
-            let freed = if is_drained { old.used() } else { self.passed };
-            if freed == 0 {
+            let count = if is_drained { old.used() } else { self.passed };
+            // SAFETY: All but the last of those have been passed.
+            if count == 0 || unsafe { self.free(count) } {
                 return Some(old);
             }
-            let (last, new) = (
-                old.tail() + freed - 1,
-                old.with(TAIL, INDEX, old.tail() + freed),
-            );
-            // Once it is freed, the slot is the producer's. Until then, the buffer may be needed.
-            // SAFETY: It is in use, and `self` is borrowed exclusively.
-            let buffer = mem::take(unsafe { self.slot(last) });
-            if self.shared.replace(old, new) {
-                (self.guard.seen, self.passed) = (new, 0);
-                return Some(old);
-            }
-            // SAFETY: It is still in use.
-            *unsafe { self.slot(last) } = buffer;
-            self.refresh();
             if wants_more {
                 return None;
             }
         }
     }
 
-    /// Lets `drain` work on the array itself, given the index of the first of [`Self::covering`].
+    /// Frees the slot of [`Self::first`] and those before it, fully ordered. If the state has changed,
+    /// it fails and looks again.
+    #[inline(always)]
+    pub(crate) fn commit_first(&mut self) -> bool {
+        // SAFETY: All but the last of those have been passed, and that one is in use.
+        self.passed < self.state().used() && unsafe { self.free(self.passed + 1) }
+    }
+
+    /// # Safety
+    ///
+    /// `count` must be `passed` or one more, not be 0, and be at most the slots that it has seen in use.
+    #[inline(always)]
+    unsafe fn free(&mut self, count: usize) -> bool {
+        let old = self.state();
+        let tail = old.tail().wrapping_add(count);
+        let new = State(old.with(TAIL, INDEX, tail).0 & !CARRIED);
+        // Once it is freed, the slot is the producer's. Until then, the buffer may be needed.
+        // SAFETY: It is in use, and `self` is borrowed exclusively. One of the two copies is forgotten.
+        let last = unsafe { ptr::read(self.slot(tail.wrapping_sub(1))) };
+        if self.shared.replace(old, new) {
+            (self.guard.seen, self.passed) = (new, 0);
+            return true;
+        }
+        mem::forget(last);
+        self.refresh();
+        false
+    }
+
+    /// Lets `drain` work on the array itself, given the indices of the buffers that it has yet to release.
+    /// It gives how many at the front it has released, which must be fewer than all.
     ///
     /// # Safety
     ///
-    /// There must be such a buffer. `drain` must touch only slots that are in use, and leave them
-    /// initialised.
-    pub(in crate::sys) unsafe fn drain_in_place<T>(
+    /// `drain` must touch only those slots, and leave them initialised. Those that it counts must hold
+    /// nothing.
+    pub(in crate::sys) unsafe fn drain_in_place(
         &mut self,
-        drain: impl FnOnce(&SlotArray, usize) -> T,
-    ) -> T {
-        // SAFETY: This holds the consumer's lock, and by the caller's promise has seen a slot in use.
-        let array = unsafe { self.shared.array() };
-        drain(array, self.state().tail() + self.passed)
+        drain: impl FnOnce(&SlotArray, Range<usize>) -> usize,
+    ) {
+        let (tail, used) = (self.state().tail(), self.state().used());
+        if self.passed < used {
+            // SAFETY: This holds the consumer's lock, and has seen a slot in use.
+            let array = unsafe { self.shared.array() };
+            self.passed += drain(array, tail + self.passed..tail + used);
+        }
     }
 }
 

@@ -2,7 +2,7 @@
 
 //! The writing end of a queue.
 
-use super::{Consumer, Shared, State, HEAD, INDEX, JOINED, MAX_JOINED, MAX_SLOTS};
+use super::{Consumer, Shared, State, CARRIED, HEAD, INDEX, JOINED, MAX_JOINED, MAX_SLOTS};
 use crate::sys::{prelude::*, Guard, PipeBuffer, SlotArray};
 use core::{
     ops::{Deref, DerefMut},
@@ -63,7 +63,9 @@ impl<'a, W> Producer<'a, W> {
     /// How many more buffers it may stage.
     #[inline(always)]
     pub(crate) fn room(&self) -> usize {
-        self.array().len() - self.seen.used() - self.staged
+        self.array()
+            .len()
+            .wrapping_sub(self.seen.used().wrapping_add(self.staged))
     }
 
     pub(crate) fn staged(&self) -> usize {
@@ -76,7 +78,7 @@ impl<'a, W> Producer<'a, W> {
         if self.room() != 0 {
             // SAFETY: That slot is free, and so is the producer's.
             unsafe { self.array().slot(self.next_index()).write(buffer) };
-            self.staged += 1;
+            self.staged = self.staged.wrapping_add(1);
         }
     }
 
@@ -100,17 +102,19 @@ impl<'a, W> Producer<'a, W> {
     /// Hands the staged buffers to the consumer and changes the flags, fully ordered. Gives the old state.
     #[inline(always)]
     pub(crate) fn publish(&mut self, set: u8, clear: u8) -> State {
-        let (head, mut joined) = (self.next_index(), self.seen.joined());
+        let (staged, joined) = (self.staged, self.seen.joined());
+        // Only the producer changes these fields, so the same bits change in any state that it meets.
+        let (mut gone, mut new) = (0, 0);
         if let Some(first) = self.staged_mut(0) {
-            first.set_joined_before(joined);
-            joined = 0;
+            if joined != 0 {
+                first.set_joined_before(joined);
+                new = CARRIED;
+            }
+            gone = MAX_JOINED << JOINED | INDEX << HEAD;
+            new |= (self.seen.head().wrapping_add(staged) & INDEX) << HEAD;
         }
-        let (old, new) = self.shared.update(self.seen, |state| {
-            let state = state.with(HEAD, INDEX, head);
-            state
-                .with(JOINED, MAX_JOINED, joined)
-                .with_flags(set, clear)
-        });
+        let change = |state: State| State(state.0 & !gone | new).with_flags(set, clear);
+        let (old, new) = self.shared.update(self.seen, change);
         (self.seen, self.staged) = (new, 0);
         old
     }
@@ -154,7 +158,7 @@ impl<'a, W> Producer<'a, W> {
     }
 
     fn next_index(&self) -> usize {
-        self.seen.head() + self.staged
+        self.seen.head().wrapping_add(self.staged)
     }
 
     /// Lets `fill` stage buffers in the array itself, given the index of the first and the room.

@@ -12,10 +12,9 @@ use kernel::prelude::*;
 /// The size of `struct fuse_out_header`, which begins with the reply's length.
 const HEADER_LEN: usize = 16;
 
-/// Lowers the length in `header`, if that is a copy, to the `len` that is being spliced.
+/// Lowers the length in `header`, unless `write` made that, to the `len` that is being spliced.
 pub(super) fn correct_length(header: &mut PipeBuffer, len: usize) -> Result {
-    let is_copy = !header.is_referred() && !header.can_be_joined();
-    if !is_copy || header.len() < HEADER_LEN || len < HEADER_LEN {
+    if header.can_be_joined() || header.len() < HEADER_LEN || len < HEADER_LEN {
         return Ok(());
     }
     match u32::from_ne_bytes(header.front()?) as usize > len {

@@ -40,20 +40,10 @@ impl PipeFile<'_> {
         wait: bool,
     ) -> Result<usize> {
         self.when_writable(wait, true, |mut input| {
-            let (mut done, mut result) = (0, Ok(()));
-            while result.is_ok() && !source.is_empty() && input.room() != 0 {
-                let mut pushed = Ok(());
-                let taken = PipeBuffer::of_user(source, input.room(), |mut buffer| {
-                    let len = buffer.len();
-                    pushed = pushed.and_then(|()| input.push(&mut buffer, len, Take::Remove));
-                    done += pushed.map_or(0, |()| len);
-                });
-                result = taken.and(pushed);
-            }
-            match done {
-                0 => result.map(|()| 0),
-                _ => Ok(done),
-            }
+            let (result, dropped) = input.fill(true, |to| to.push_user_pages(source));
+            // The copy has met a memory error, or has had no memory.
+            let kept = result?.saturating_sub(dropped);
+            (kept != 0).then_some(kept).ok_or(EFAULT)
         })
     }
 

@@ -65,7 +65,7 @@ impl PipeFile<'_> {
         let (pipe, is_moved) = (self.end.pipe(), take == Take::Remove);
         loop {
             to.wait_for_room(wait)?;
-            let result = pipe::try_offer(pipe, len, |buffer, len| {
+            let result = pipe::try_offer(pipe, len, take, |buffer, len| {
                 to.append(buffer, len, is_moved)?;
                 buffer.advance(if is_moved { len } else { 0 });
                 Ok(())
@@ -87,7 +87,7 @@ impl PipeFile<'_> {
             to.wait_until_thawed();
             let mut is_frozen = false;
             let moved = pipe::drain(pipe, len, takes_messages, false, |from, len| {
-                if let Some(header) = from.first().filter(|_| to.is_fuse()) {
+                if let Some(header) = from.first().filter(|_| !pipe.refers() && to.is_fuse()) {
                     fuse::correct_length(header, len)?;
                 }
                 let moved = to.write(from, len, flags)?;
