@@ -98,8 +98,11 @@ pub(super) fn between(
             // As on Linux, the destination is looked at only once the source is ready.
             pipe::wait_for_data(from.end.pipe(), wait)?;
             to.locked(|mut to| {
-                from.drain_to(&mut to, len, take, wait)
-                    .inspect(|_| to.wake_readers())
+                from.drain_to(&mut to, len, take, wait).inspect(|&moved| {
+                    if moved != 0 {
+                        to.wake_readers()
+                    }
+                })
             })
         }
         (Endpoint::Other(from), Endpoint::Bsd(to), Take::Remove) => {

@@ -32,8 +32,8 @@ impl Write<'_, '_> {
                 return Ok(*self.ring_only.insert(WhyRing::Unpinnable));
             };
             let needs = self.source.len().div_ceil(PAGE_SIZE);
-            // A loan keeps others out as a half-done write does, so it owes them a wake-up.
-            self.waiter.has_waited = true;
+            // A loan that fills the pipe keeps others out, so it owes them a wake-up.
+            self.waiter.has_waited |= needs >= producer.room();
             let (loan, why) = direct::lend(self.pipe, producer, loan, needs).ok_or(EAGAIN)?;
             self.source.advance(loan.taken);
             self.done += loan.taken;
