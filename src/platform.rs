@@ -159,6 +159,7 @@ contract! {
     task::cpu_relax: fn();
     task::may_spin: fn() -> bool;
     task::signal_pending: fn() -> bool;
+    task::note_wait: fn();
     task::context_switches: fn() -> [usize; 2];
     task::has_cap_sys_admin: fn() -> bool;
     task::has_cap_sys_resource: fn() -> bool;

@@ -135,6 +135,8 @@ pub(crate) mod task {
         [0, 0]
     }
 
+    pub(crate) fn note_wait() {}
+
     pub(crate) fn never() -> bool {
         false
     }

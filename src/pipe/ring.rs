@@ -48,16 +48,24 @@ impl Ring {
     /// Whether it has a page for [`Self::fill`].
     #[inline(always)]
     pub(super) fn has_free_page(&mut self) -> bool {
+        is_free(self.ends().0) || self.take_back_newest()
+    }
+
+    #[inline(never)]
+    fn take_back_newest(&mut self) -> bool {
         let (oldest, newest) = self.ends();
-        if is_free(oldest) {
-            return true;
+        let is_free = is_free(newest);
+        if is_free {
+            mem::swap(oldest, newest);
+            self.end = 0;
         }
-        if !is_free(newest) {
-            return false;
-        }
-        mem::swap(oldest, newest);
-        self.end = 0;
-        true
+        is_free
+    }
+
+    /// The newest page, if it is free. The caller must [`Self::set_end`] if it fills that again.
+    #[inline(always)]
+    pub(super) fn newest_if_free(&self) -> Option<&Page> {
+        self.newest.as_ref().filter(|page| page.is_unique())
     }
 
     /// Gives it a new page for [`Self::fill`]. If it has no place for one more, the oldest goes.

@@ -156,7 +156,9 @@ impl Sides {
         if call.was_in_vain {
             in_vain.set(0);
         }
-        if !streak.extend(call) || batch_us == 0 {
+        // The clock is left alone while there is nobody to wake.
+        let may_matter = || self.timer.load() == RUNNING || self.next(role.other()).is_active();
+        if !streak.extend(call) || batch_us == 0 || !may_matter() {
             return false;
         }
         let (called_ns, now_ns) = (&self.history(role).called_ns, time::local_clock());

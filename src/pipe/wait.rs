@@ -41,6 +41,8 @@ impl<'a> Waiter<'a> {
             if slots::has_data(state) || is_closed {
                 return Ok(slots::has_data(state));
             }
+            // What it has written elsewhere may be a request, and this the wait for the answer.
+            task::note_wait();
             if wait {
                 self.has_waited = true;
                 let queue = &pipe.sides.readers.queue;

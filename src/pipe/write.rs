@@ -16,7 +16,7 @@ use super::{
     wait::Waiter,
 };
 use crate::platform::{
-    iov, params, prelude::*, Band, Event, IovIterSource, Page, WaitQueue, WhyRing,
+    iov, params, prelude::*, Band, Event, IovIterSource, Page, PipeBuffer, WaitQueue, WhyRing,
 };
 use core::{mem, ops::Range};
 
@@ -70,22 +70,29 @@ fn write_small(pipe: &Pipe, source: &mut IovIterSource<'_>) -> Option<Result> {
     if producer.state().has(RESERVED) || !pipe.has(Role::Reader) {
         return None;
     }
-    let mut was_empty = false;
+    let (is_empty, mut was_empty) = (producer.state().is_empty(), false);
     let result = match join(&mut producer, source, len, 0) {
-        Ok(false) if producer.prepare().is_err() || producer.room() == 0 => return None,
-        Ok(false) => pipe
-            .fill_page(
-                &mut producer,
+        Ok(false) if producer.room() == 0 && !(is_empty && producer.prepare().is_ok()) => {
+            return None
+        }
+        Ok(false) => {
+            // A message into an empty pipe uses the last one's page, which is still in the cache.
+            let buffer = match is_empty.then(|| producer.ring.newest_if_free()).flatten() {
+                Some(page) => copy_into(page, source, len).inspect(|_| producer.ring.set_end(len)),
+                None => pipe.fill_page(
+                    &mut producer,
+                    #[inline(always)]
+                    |page| copy_into(page, source, len),
+                ),
+            };
+            buffer.map(
                 #[inline(always)]
-                |page| {
-                    page.fill(0..len, source)
-                        .map(|()| page.buffer(0..len, false))
+                |buffer| {
+                    producer.push(buffer);
+                    was_empty = producer.publish(0, 0).is_empty();
                 },
             )
-            .map(|buffer| {
-                producer.push(buffer);
-                was_empty = producer.publish(0, 0).is_empty();
-            }),
+        }
         joined => joined.map(drop),
     };
     let (bytes, why) = (if result.is_ok() { len } else { 0 }, WhyRing::Threshold);
@@ -94,6 +101,12 @@ fn write_small(pipe: &Pipe, source: &mut IovIterSource<'_>) -> Option<Result> {
     }
     end_turn(pipe, producer, bytes, false, was_empty);
     Some(result)
+}
+
+#[inline(always)]
+fn copy_into(page: &Page, source: &mut IovIterSource<'_>, len: usize) -> Result<PipeBuffer> {
+    page.fill(0..len, source)
+        .map(|()| page.buffer(0..len, false))
 }
 
 /// Adds `len` bytes to the last slot and sets `flags`, if they fit there. Says whether they did.

@@ -137,7 +137,7 @@ unsafe fn add_entry<F: FifoFs>(
     // SAFETY: The dentry has no inode, and takes our reference to this one.
     unsafe { bindings::d_make_persistent(dentry, inode.into_raw()) };
     // SAFETY: The parent is valid.
-    unsafe { glue::bsdpipe_set_mtime(parent, time::coarse().0) };
+    unsafe { super::file::set_modified(parent, time::coarse()) };
     Ok(())
 }
 

@@ -26,6 +26,29 @@ pub(super) fn type_of(file: &LocalFile) -> u32 {
     u32::from(unsafe { (&raw const (*inode_of(file)).i_mode).read_volatile() }) & bindings::S_IFMT
 }
 
+/// Sets an inode's modification and change times, unless the first is `time` already.
+///
+/// # Safety
+///
+/// `inode` must be valid.
+#[inline(always)]
+pub(super) unsafe fn set_modified(inode: *mut bindings::inode, Time(time): Time) {
+    let new = (time.tv_sec, time.tv_nsec as u32);
+    // SAFETY: The inode is valid, and its times are read and set without a lock throughout the kernel.
+    unsafe {
+        let (seconds, nanoseconds) = (
+            &raw mut (*inode).i_mtime_sec,
+            &raw mut (*inode).i_mtime_nsec,
+        );
+        if (seconds.read_volatile(), nanoseconds.read_volatile()) != new {
+            seconds.write_volatile(new.0);
+            nanoseconds.write_volatile(new.1);
+            (&raw mut (*inode).i_ctime_sec).write_volatile(new.0);
+            (&raw mut (*inode).i_ctime_nsec).write_volatile(new.1);
+        }
+    }
+}
+
 /// Questions and changes that any open file allows.
 pub(crate) trait FileExt {
     fn is_readable(&self) -> bool;
@@ -68,24 +91,18 @@ impl FileExt for LocalFile {
         }
     }
 
-    fn set_accessed(&self, time: Time) {
-        // SAFETY: The inode is valid, and its times are set without a lock throughout the kernel.
-        unsafe { glue::bsdpipe_set_atime(inode_of(self), time.0) };
+    fn set_accessed(&self, Time(time): Time) {
+        let inode = inode_of(self);
+        // SAFETY: The inode is valid, and these are the unlocked stores of `inode_set_atime_to_ts`.
+        unsafe {
+            (&raw mut (*inode).i_atime_sec).write_volatile(time.tv_sec);
+            (&raw mut (*inode).i_atime_nsec).write_volatile(time.tv_nsec as u32);
+        }
     }
 
     fn set_modified(&self, time: Time) {
-        let inode = inode_of(self);
-        // SAFETY: The inode is valid, and this is a `READ_ONCE` of each half.
-        let old = unsafe {
-            (
-                (&raw const (*inode).i_mtime_sec).read_volatile(),
-                (&raw const (*inode).i_mtime_nsec).read_volatile(),
-            )
-        };
-        if old != (time.0.tv_sec, time.0.tv_nsec as u32) {
-            // SAFETY: As in `set_accessed`.
-            unsafe { glue::bsdpipe_set_mtime(inode, time.0) };
-        }
+        // SAFETY: The inode is valid.
+        unsafe { set_modified(inode_of(self), time) };
     }
 
     fn update_accessed(&self) {

@@ -136,14 +136,15 @@ int bsdpipe_page_count_acquire(struct page *page)
 	return atomic_read_acquire(&page->_refcount);
 }
 
-void bsdpipe_get_page(struct page *page)
+void bsdpipe_page_ref_inc(struct page *page)
 {
-	get_page(page);
+	page_ref_inc(page);
 }
 
+/* For the first page of a folio. */
 void bsdpipe_put_page(struct page *page)
 {
-	put_page(page);
+	folio_put((struct folio *)page);
 }
 
 void bsdpipe_put_page_refs(struct page *page, int count)
@@ -204,16 +205,6 @@ struct mem_cgroup *bsdpipe_get_memcg(struct mm_struct *mm)
 void bsdpipe_put_memcg(struct mem_cgroup *memcg)
 {
 	mem_cgroup_put(memcg);
-}
-
-void bsdpipe_set_atime(struct inode *inode, struct timespec64 time)
-{
-	inode_set_atime_to_ts(inode, time);
-}
-
-void bsdpipe_set_mtime(struct inode *inode, struct timespec64 time)
-{
-	inode_set_mtime_to_ts(inode, inode_set_ctime_to_ts(inode, time));
 }
 
 int bsdpipe_label_inode(struct inode *inode, struct inode *parent, struct dentry *dentry)

@@ -123,7 +123,7 @@ struct page *bsdpipe_virt_to_page(const void *address);
 unsigned long bsdpipe_untagged_addr(unsigned long address);
 bool bsdpipe_page_has_mapping(struct page *page);
 int bsdpipe_page_count_acquire(struct page *page);
-void bsdpipe_get_page(struct page *page);
+void bsdpipe_page_ref_inc(struct page *page);
 void bsdpipe_put_page(struct page *page);
 void bsdpipe_put_page_refs(struct page *page, int count);
 bool bsdpipe_user_backed_iter(const struct iov_iter *iter);
@@ -150,8 +150,6 @@ struct mem_cgroup *bsdpipe_get_memcg(struct mm_struct *mm);
 void bsdpipe_put_memcg(struct mem_cgroup *memcg);
 
 /* Files. */
-void bsdpipe_set_atime(struct inode *inode, struct timespec64 time);
-void bsdpipe_set_mtime(struct inode *inode, struct timespec64 time);
 int bsdpipe_label_inode(struct inode *inode, struct inode *parent, struct dentry *dentry);
 bool bsdpipe_is_message_socket(struct file *file);
 void bsdpipe_allow_inotify(struct file *file);

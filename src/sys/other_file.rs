@@ -179,8 +179,8 @@ impl<'a> DestFile<'a> {
     pub(crate) fn is_fuse(&self) -> bool {
         let fuse = glue::BSDPIPE_MISC_MAJOR << glue::BSDPIPE_MINORBITS | glue::BSDPIPE_FUSE_MINOR;
         // SAFETY: The inode is valid, and its device number never changes.
-        type_of(self.0.file) == bindings::S_IFCHR
-            && unsafe { (*inode_of(self.0.file)).i_rdev } == fuse
+        let device = unsafe { (*inode_of(self.0.file)).i_rdev };
+        type_of(self.0.file) == bindings::S_IFCHR && device == fuse
     }
 
     /// Whether it is a socket that keeps each write apart.

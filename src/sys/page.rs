@@ -85,8 +85,8 @@ impl Page {
     pub(crate) fn buffer(&self, range: Range<usize>, is_packet: bool) -> PipeBuffer {
         let part = self.part(&range);
         let start = part.iov_base.addr() - self.address.addr();
-        // SAFETY: The page is held.
-        unsafe { glue::bsdpipe_get_page(self.page.as_ptr()) };
+        // SAFETY: The page is held, and is a folio by itself.
+        unsafe { glue::bsdpipe_page_ref_inc(self.page.as_ptr()) };
         // SAFETY: That reference is the buffer's. The page is zeroed, and the range lies within it.
         unsafe { PipeBuffer::of_own(self.page, self.address, start, part.iov_len) }
             .written(is_packet)

@@ -190,11 +190,16 @@ impl PipeBuffer {
         Ok(next)
     }
 
-    /// Drops it, and leaves nothing in its place. This is cheaper than an assignment.
+    /// Lets go of its page, and leaves nothing in its place.
     #[inline(always)]
     pub(super) fn release(&mut self) {
-        // SAFETY: It is valid, and is made so again below.
-        unsafe { ptr::drop_in_place(self) };
+        if self.0.flags & OWN != 0 {
+            // SAFETY: By the invariant, this is a plain reference of ours.
+            unsafe { glue::bsdpipe_put_page(self.0.page) };
+        } else if !self.0.ops.is_null() {
+            // SAFETY: By the invariant, it is ours to release.
+            unsafe { glue::bsdpipe_pipe_buf_release(&mut { self.0 }) };
+        }
         // SAFETY: Its buffer is gone.
         unsafe { Self::forget(self) };
     }
@@ -364,12 +369,6 @@ impl<W> Producer<'_, W> {
 impl Drop for PipeBuffer {
     #[inline(always)]
     fn drop(&mut self) {
-        if self.0.flags & OWN != 0 {
-            // SAFETY: By the invariant, this is a plain reference of ours.
-            unsafe { glue::bsdpipe_put_page(self.0.page) };
-        } else if !self.0.ops.is_null() {
-            // SAFETY: By the invariant, it is ours to release.
-            unsafe { glue::bsdpipe_pipe_buf_release(&mut self.0) };
-        }
+        self.release();
     }
 }

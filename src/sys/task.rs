@@ -2,7 +2,7 @@
 
 //! The current task, and its CPU.
 
-use super::glue;
+use super::{glue, RelaxedAtomic};
 use kernel::{bindings, cpu::CpuId, prelude::*, task::Task};
 
 pub(crate) use kernel::processor::cpu_relax;
@@ -22,11 +22,32 @@ pub(crate) fn signal_pending() -> bool {
     current!().signal_pending()
 }
 
-/// How often the task has gone to sleep, and how often it has been preempted.
+/// A count that has a cache line to itself.
+#[repr(align(64))]
+struct Count(RelaxedAtomic);
+
+/// A module has no field in a task, so tasks share these by their address.
+fn waits_awake() -> &'static RelaxedAtomic {
+    static COUNTS: [Count; 64] = [const { Count(RelaxedAtomic::new(0)) }; 64];
+    let index = Task::current_raw().addr() / size_of::<bindings::task_struct>();
+    &COUNTS[index % COUNTS.len()].0
+}
+
+/// Notes that the task has had to wait, though perhaps with no sleep.
+pub(crate) fn note_wait() {
+    waits_awake().add(1);
+}
+
+/// Two counts that change when the task has slept or [waited](note_wait), and when it has been preempted.
+///
+/// The first may also change for another task's wait.
 pub(crate) fn context_switches() -> [usize; 2] {
     let task = Task::current_raw();
     // SAFETY: The current task is valid. The scheduler changes these, so each is a `READ_ONCE`.
-    unsafe { [&raw const (*task).nvcsw, &raw const (*task).nivcsw].map(|it| it.read_volatile()) }
+    let [sleeps, preemptions] = unsafe {
+        [&raw const (*task).nvcsw, &raw const (*task).nivcsw].map(|it| it.read_volatile())
+    };
+    [sleeps.wrapping_add(waits_awake().get()), preemptions]
 }
 
 /// Whether seccomp restricts the task's system calls.

@@ -22,7 +22,7 @@ const PAID_OFF_IF_AWAKE: u32 = 32;
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Call {
     pub(crate) len: usize,
-    /// How often the task has ever slept, and been preempted.
+    /// How often the task has ever slept or found a pipe empty, and been preempted.
     pub(crate) context_switches: [usize; 2],
     /// It has waited on this pipe, which accounts for a sleep.
     pub(crate) has_waited: bool,

@@ -5,7 +5,7 @@
 use super::{Front, Shared, State, CARRIED, INDEX, TAIL};
 use crate::sys::{Guard, PipeBuffer, SlotArray};
 use core::{
-    mem,
+    mem::{self, ManuallyDrop},
     ops::{Deref, DerefMut, Range},
     ptr,
 };
@@ -16,10 +16,12 @@ use core::{
 ///
 /// `guard` is the consumer's lock of `shared`. `passed` is at most the number of slots that it has seen
 /// in use, and those at the tail hold nothing that needs dropping.
+// In this order, a `Result` keeps its error in `passed`, and does not split a pointer in two for it.
+#[repr(C)]
 pub(crate) struct Consumer<'a, R> {
     shared: &'a Shared,
-    guard: Guard<'a, Front<R>>,
     passed: usize,
+    guard: Guard<'a, Front<R>>,
 }
 
 impl<'a, R> Consumer<'a, R> {
@@ -156,13 +158,13 @@ impl<'a, R> Consumer<'a, R> {
         let tail = old.tail().wrapping_add(count);
         let new = State(old.with(TAIL, INDEX, tail).0 & !CARRIED);
         // Once it is freed, the slot is the producer's. Until then, the buffer may be needed.
-        // SAFETY: It is in use, and `self` is borrowed exclusively. One of the two copies is forgotten.
-        let last = unsafe { ptr::read(self.slot(tail.wrapping_sub(1))) };
+        // SAFETY: It is in use, and `self` is borrowed exclusively. Only one of the two copies is released.
+        let mut last = ManuallyDrop::new(unsafe { ptr::read(self.slot(tail.wrapping_sub(1))) });
         if self.shared.replace(old, new) {
             (self.guard.seen, self.passed) = (new, 0);
+            last.release();
             return true;
         }
-        mem::forget(last);
         self.refresh();
         false
     }

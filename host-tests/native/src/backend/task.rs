@@ -100,6 +100,10 @@ pub(crate) fn context_switches() -> [usize; 2] {
     [SLEEPS.get(), 0]
 }
 
+pub(crate) fn note_wait() {
+    SLEEPS.set(SLEEPS.get() + 1);
+}
+
 pub(crate) fn never() -> bool {
     false
 }
