@@ -109,12 +109,15 @@ impl Handle {
             }
         };
         let mut source = Iter::new(&Memory::new(labels.clone()));
-        while !source.is_empty() && input.room() != 0 {
-            let (page, len) = (Page::new()?, source.len().min(PAGE_SIZE));
-            page.fill(0..len, &mut source)?;
-            input.push(&mut PipeBuffer::foreign(page, len), len, Take::Remove)?;
-        }
-        Ok(labels.len() - source.len() / BLOCK)
+        let (count, _dropped) = input.fill(true, |to| {
+            while !source.is_empty() && to.room() != 0 {
+                let (page, len) = (Page::new()?, source.len().min(PAGE_SIZE));
+                page.fill(0..len, &mut source)?;
+                to.push(PipeBuffer::foreign(page, len));
+            }
+            Ok(labels.len() * BLOCK - source.len())
+        });
+        count.map(|count| count / BLOCK)
     }
 
     /// Does what a splice to a socket does, which keeps a buffer for each slot.

@@ -110,7 +110,7 @@ impl<'a, W> Producer<'a, W> {
                 first.set_joined_before(joined);
                 new = CARRIED;
             }
-            gone = MAX_JOINED << JOINED | INDEX << HEAD;
+            gone = (MAX_JOINED << JOINED) | (INDEX << HEAD);
             new |= (self.seen.head().wrapping_add(staged) & INDEX) << HEAD;
         }
         let change = |state: State| State(state.0 & !gone | new).with_flags(set, clear);
