@@ -118,7 +118,9 @@ impl Ring {
 
     /// Makes a place for each of `slots`. It allocates no page.
     pub(super) fn grow(&mut self, slots: usize) -> Result {
-        self.older = KVVec::with_capacity(slots, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?;
+        // The newest page has a place of its own.
+        let places = slots.max(2) - 1;
+        self.older = KVVec::with_capacity(places, GFP_KERNEL_ACCOUNT | __GFP_NOWARN)?;
         self.older.push(self.spare.take(), GFP_KERNEL_ACCOUNT)?;
         Ok(())
     }
