@@ -52,9 +52,6 @@ pub fn run<E: End>(
     let trials = cases.into_iter().map(|mut case| {
         let is_left_out = [Peer::BsdFifo, Peer::BsdDevice, Peer::Vmsplice];
         case.peers.retain(|peer| !is_left_out.contains(peer));
-        if selection.way.is_empty() {
-            case.peers.retain(|&peer| peer != Peer::BsdBulk);
-        }
         let measure = move |load: bsdpipe_harness::Load, peer: Peer, tuning, layout, time| {
             tune(tuning);
             match peer.is_bsdpipe() {
