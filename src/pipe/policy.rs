@@ -67,20 +67,46 @@ pub(crate) struct Candidate {
     pub(crate) left: usize,
     /// How many of them are contiguous.
     pub(crate) contiguous: usize,
+    /// The bytes that the free slots hold, and that all slots do.
+    pub(crate) room: usize,
     pub(crate) capacity: usize,
     /// How much the last read asked for; 0 after a splice, which cannot take a loan.
     pub(crate) read_size: usize,
+    pub(crate) reader: Reader,
 }
 
-/// The rule for direct writes: at least `mindirect` bytes must lie beyond the capacity.
+/// Where the reader stands.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Reader {
+    /// It last ran on the writer's CPU, so it runs when the writer stops.
+    SameCpu,
+    /// It is on another CPU, and busy with something else while the pipe has data.
+    Behind,
+    /// It is on another CPU, and is reading or has read everything.
+    Ready,
+}
+
+/// From this size, one copy is as fast as two that overlap, in spite of the wake-ups around it.
+const HUGE_WRITE: usize = 1 << 20;
+
+/// The rule for direct writes: a write would fill the pipe by itself, and at least `mindirect` of its
+/// bytes would have to wait for the reader anyway.
 ///
-/// Linux's `write` would wait for those to be read too, so the loan costs the writer no time.
+/// On one CPU those are the bytes beyond the room, and a loan saves context switches. On two they are
+/// the bytes beyond the capacity, since the rest is better copied while the reader works.
 pub(crate) fn goes_direct(write: Candidate, mindirect: usize) -> Result<(), WhyRing> {
-    if write.left.saturating_sub(write.capacity) < mindirect {
+    let held = match write.reader {
+        Reader::SameCpu => write.room,
+        Reader::Behind | Reader::Ready => write.capacity,
+    };
+    if write.left < write.capacity || write.left.saturating_sub(held) < mindirect {
         return Err(WhyRing::Fits);
     }
     if write.read_size < PAGE_SIZE || write.contiguous < PAGE_SIZE {
         return Err(WhyRing::Sizes);
+    }
+    if write.reader == Reader::Ready && write.left < HUGE_WRITE {
+        return Err(WhyRing::Overlap);
     }
     Ok(())
 }

@@ -40,7 +40,9 @@ pub(crate) enum WhyRing {
     Sizes,
     /// The ring can hold them, or nearly.
     Fits,
-    /// Other writers are waiting, or the reader needs these bytes to be getting on with.
+    /// A reader on another CPU is ready to copy alongside.
+    Overlap,
+    /// Other writers are waiting.
     Busy,
     /// A signal would have ended the loan at once.
     Signal,
@@ -57,6 +59,7 @@ impl WhyRing {
             Self::Mode => c"mode",
             Self::Sizes => c"sizes",
             Self::Fits => c"fits",
+            Self::Overlap => c"overlap",
             Self::Busy => c"busy",
             Self::Signal => c"signal",
             Self::Unpinnable => c"unpinnable",

@@ -6,7 +6,7 @@
 //! difference goes into a balance, and spinning stops when that runs out.
 //!
 //! Two sides that both sleep keep each other waiting for whole wake-ups, and would never find that
-//! spinning pays. So each sleep also earns a sixteenth of its cost, which now and then pays for a try.
+//! spinning pays. So each sleep also earns a thirty-second of its cost, which now and then pays for a try.
 
 /// One side's account.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -16,7 +16,7 @@ pub(crate) struct Spin {
 }
 
 /// The balance that starts a try, and the most that it may hold, in sleeps' worth.
-const TRY_AT: usize = 16;
+const TRY_AT: usize = 8;
 const MOST: usize = 64;
 
 impl Spin {
@@ -45,7 +45,7 @@ impl Spin {
 
     /// The account after a sleep whose wake-up was sent `waited_ns` after the wait began.
     pub(crate) fn after_sleep(self, waited_ns: usize, cost_ns: usize) -> Self {
-        let balance_ns = self.balance_ns as usize + cost_ns / 16;
+        let balance_ns = self.balance_ns as usize + cost_ns / 32;
         let should_try = waited_ns < cost_ns || balance_ns >= TRY_AT * cost_ns;
         Self::with(balance_ns, self.is_on || should_try, cost_ns)
     }

@@ -6,7 +6,8 @@ use super::Write;
 use crate::{
     pipe::{
         direct,
-        policy::{self, Candidate, PAGE_SIZE},
+        policy::{self, Candidate, Reader, PAGE_SIZE},
+        side::Role,
         slots::Producer,
         state::Loan,
     },
@@ -19,7 +20,7 @@ impl Write<'_, '_> {
     #[inline(never)]
     pub(super) fn lend_all(&mut self, producer: &mut Producer<'_>) -> Result<WhyRing> {
         loop {
-            if let Err(why) = self.choose() {
+            if let Err(why) = self.choose(producer) {
                 return Ok(why);
             }
             let least = self.source.len().min(producer.room() * PAGE_SIZE);
@@ -45,14 +46,22 @@ impl Write<'_, '_> {
     }
 
     /// Ring or direct, for the rest of the write?
-    fn choose(&mut self) -> core::result::Result<(), WhyRing> {
+    fn choose(&mut self, producer: &Producer<'_>) -> core::result::Result<(), WhyRing> {
         let (pipe, mindirect) = (self.pipe, params::mindirect());
         self.ring_only.map_or(Ok(()), Err)?;
         if !policy::may_lend(self.source.len(), mindirect) {
             return Err(WhyRing::Threshold);
         }
         if params::is_adaptive() {
+            let is_copying = || pipe.sides.history(Role::Reader).is_copying.get() != 0;
+            let reader = match pipe.sides.readers.is_cross_cpu() {
+                false => Reader::SameCpu,
+                true if producer.state().is_empty() || is_copying() => Reader::Ready,
+                true => Reader::Behind,
+            };
             let write = Candidate {
+                room: producer.room() * PAGE_SIZE,
+                reader,
                 left: self.source.len(),
                 contiguous: iov::contiguous_len(self.source),
                 capacity: pipe.capacity(),
