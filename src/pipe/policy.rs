@@ -72,18 +72,8 @@ pub(crate) struct Candidate {
     pub(crate) capacity: usize,
     /// How much the last read asked for; 0 after a splice, which cannot take a loan.
     pub(crate) read_size: usize,
-    pub(crate) reader: Reader,
-}
-
-/// Where the reader stands.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Reader {
-    /// It last ran on the writer's CPU, so it runs when the writer stops.
-    SameCpu,
-    /// It is on another CPU, and busy with something else while the pipe has data.
-    Behind,
-    /// It is on another CPU, and is reading or has read everything.
-    Ready,
+    /// The reader last ran on another CPU.
+    pub(crate) cross_cpu: bool,
 }
 
 /// From this size, one copy is as fast as two that overlap, in spite of the wake-ups around it.
@@ -95,9 +85,10 @@ const HUGE_WRITE: usize = 1 << 20;
 /// On one CPU those are the bytes beyond the room, and a loan saves context switches. On two they are
 /// the bytes beyond the capacity, since the rest is better copied while the reader works.
 pub(crate) fn goes_direct(write: Candidate, mindirect: usize) -> Result<(), WhyRing> {
-    let held = match write.reader {
-        Reader::SameCpu => write.room,
-        Reader::Behind | Reader::Ready => write.capacity,
+    let held = if write.cross_cpu {
+        write.capacity
+    } else {
+        write.room
     };
     if write.left < write.capacity || write.left.saturating_sub(held) < mindirect {
         return Err(WhyRing::Fits);
@@ -105,7 +96,8 @@ pub(crate) fn goes_direct(write: Candidate, mindirect: usize) -> Result<(), WhyR
     if write.read_size < PAGE_SIZE || write.contiguous < PAGE_SIZE {
         return Err(WhyRing::Sizes);
     }
-    if write.reader == Reader::Ready && write.left < HUGE_WRITE {
+    // Such a read would leave nothing to work on while the writer wakes up.
+    if write.cross_cpu && write.read_size >= write.left && write.left < HUGE_WRITE {
         return Err(WhyRing::Overlap);
     }
     Ok(())
@@ -121,6 +113,14 @@ pub(crate) fn is_below_low_water(ready: usize, slots: usize) -> bool {
 pub(crate) fn is_dense(quiet_ns: usize, batch_us: usize) -> bool {
     // Two CPUs' clocks may disagree, so it may be a little below zero.
     (quiet_ns as isize) < (batch_us * 1000 / 2) as isize
+}
+
+/// Whether half of the `slots` last until a sleeper has woken, at a call every `gap_ns`.
+///
+/// If not, the busy side would stall, and the other does better to spin. A wake-up takes several times
+/// its `cost_ns` in CPU time to arrive.
+pub(crate) fn outlasts_wake_up(gap_ns: usize, slots: usize, cost_ns: usize) -> bool {
+    gap_ns.saturating_mul(slots / 2) >= cost_ns.saturating_mul(8)
 }
 
 /// The pages that must pass through a pipe in a short time for it to count as a stream.

@@ -132,7 +132,7 @@ fn end_turn(
     has_waited: bool,
 ) {
     let (sides, used, slots) = (&pipe.sides, consumer.state().used(), pipe.slots.limit());
-    let is_stream = sides.note_call(Role::Reader, &mut consumer, len, has_waited);
+    let is_stream = sides.note_call(Role::Reader, &mut consumer, len, has_waited, slots);
     pipe.output.delivered.add(taken);
     drop(consumer);
     if before.has(LENT) {

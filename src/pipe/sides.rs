@@ -125,15 +125,19 @@ impl Sides {
         if side.asleep() > 1 {
             return false;
         }
-        match timer {
-            RUNNING => side.is_owed.store(1),
-            STOPPED => self.timer.store(WANTED),
-            _ => {}
+        if timer == STOPPED {
+            self.timer.store(WANTED);
         }
-        timer == RUNNING
+        if timer != RUNNING || side.is_owed.load() != 0 {
+            return timer == RUNNING;
+        }
+        side.is_owed.store(1);
+        // Either the last tick sees that, or we see that the timer has stopped.
+        smp_mb();
+        self.timer.load() == RUNNING
     }
 
-    /// Notes a whole call of `len` bytes by `role`, and says whether it is part of a dense, steady stream.
+    /// Notes a whole call of `len` bytes by `role`, and says whether its stream is one to batch in a pipe of `slots`.
     #[inline(always)]
     pub(super) fn note_call(
         &self,
@@ -141,11 +145,27 @@ impl Sides {
         streak: &mut Streak,
         len: usize,
         has_waited: bool,
+        slots: usize,
     ) -> bool {
         if len < STREAMING_CALL {
             streak.end();
             return false;
         }
+        // While there is nobody to wake, a call need not be counted.
+        let matters =
+            has_waited || self.timer.load() == RUNNING || self.next(role.other()).is_active();
+        matters && self.extend_streak(role, streak, len, has_waited, slots)
+    }
+
+    #[inline(never)]
+    fn extend_streak(
+        &self,
+        role: Role,
+        streak: &mut Streak,
+        len: usize,
+        has_waited: bool,
+        slots: usize,
+    ) -> bool {
         let (in_vain, batch_us) = (&self.of(role).was_in_vain, params::batch_us());
         let call = Call {
             len,
@@ -156,15 +176,17 @@ impl Sides {
         if call.was_in_vain {
             in_vain.set(0);
         }
-        // The clock is left alone while there is nobody to wake.
-        let may_matter = || self.timer.load() == RUNNING || self.next(role.other()).is_active();
-        if !streak.extend(call) || batch_us == 0 || !may_matter() {
+        if !streak.extend(call) || batch_us == 0 {
             return false;
         }
         let (called_ns, now_ns) = (&self.history(role).called_ns, time::local_clock());
         let quiet_ns = now_ns.wrapping_sub(called_ns.get());
         called_ns.set(now_ns);
-        policy::is_dense(quiet_ns, batch_us)
+        let cost_ns = match self.of(role.other()).is_cross_cpu() {
+            true => self.history(role.other()).cost_ns.get(),
+            false => 0,
+        };
+        policy::is_dense(quiet_ns, batch_us) && policy::outlasts_wake_up(quiet_ns, slots, cost_ns)
     }
 
     /// Starts the timer if the other side wants it. For a call that has emptied the pipe, or filled it.
@@ -183,35 +205,36 @@ impl Sides {
         }
     }
 
-    /// The timer cannot tell whether a write is half done, so it wakes both queues of writers.
-    fn deliver(&self, role: Role) {
-        self.of(role).is_owed.store(0);
-        if role == Role::Writer {
-            self.first_writer.wake_one();
+    /// Delivers the wake-up that `role` is owed, and says whether there was one.
+    fn deliver(&self, role: Role) -> bool {
+        if self.of(role).is_owed.load() == 0 {
+            return false;
         }
-        self.of(role).queue.wake_one();
+        self.of(role).is_owed.store(0);
+        // Either a call that puts off another sees that, or the task that is woken sees its work.
+        smp_mb();
+        self.next(role).wake_one();
+        true
     }
 }
 
 impl Tick for Sides {
+    /// It goes on while it finds a wake-up owed by a side that is still streaming.
     fn tick(&self) -> Option<usize> {
         let (now_ns, batch_us) = (time::local_clock(), params::batch_us());
-        let (mut is_flowing, mut is_in_vain) = (false, false);
+        let mut goes_on = false;
         for role in [Role::Reader, Role::Writer] {
-            let quiet_ns = now_ns.wrapping_sub(self.history(role).called_ns.get());
-            let is_dense = batch_us != 0 && policy::is_dense(quiet_ns, batch_us);
-            is_flowing |= is_dense;
-            if self.of(role.other()).is_owed.load() != 0 {
+            if self.deliver(role.other()) {
+                let quiet_ns = now_ns.wrapping_sub(self.history(role).called_ns.get());
+                let is_dense = batch_us != 0 && policy::is_dense(quiet_ns, batch_us);
                 self.of(role).was_in_vain.set((!is_dense).into());
-                is_in_vain |= !is_dense;
-                self.deliver(role.other());
+                goes_on |= is_dense;
             }
         }
-        if is_flowing && !is_in_vain {
+        if goes_on {
             return Some(batch_us);
         }
         self.timer.store(STOPPED);
-        // A call that has still seen the timer running has changed the slots before this.
         smp_mb();
         self.deliver(Role::Reader);
         self.deliver(Role::Writer);

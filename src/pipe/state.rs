@@ -58,11 +58,11 @@ pub(crate) struct Pipe {
     pub(super) output: Output,
     /// The value of `jiffies` when the pipe was last read or written.
     last_used: RelaxedAtomic,
+    #[pin]
+    pub(super) loan: Mutex<Option<KBox<Loan>>>,
     pub(super) id: usize,
     pub(super) input: Input,
     pub(super) account: Account,
-    #[pin]
-    pub(super) loan: Mutex<Option<KBox<Loan>>>,
     /// The slots that the lender would need for the rest of its write. Written under the loan's lock.
     pub(super) lender_needs: AtomicUsize,
     /// The calls that wait for the producer's lock.

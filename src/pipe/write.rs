@@ -142,10 +142,10 @@ fn end_turn(
     has_waited: bool,
     was_empty: bool,
 ) {
-    let sides = &pipe.sides;
+    let (sides, slots) = (&pipe.sides, pipe.slots.limit());
     let may_put_off = whole != 0
-        && sides.note_call(Role::Writer, &mut producer.streak, whole, has_waited)
-        && policy::is_below_low_water(producer.state().used(), pipe.slots.limit());
+        && sides.note_call(Role::Writer, &mut producer.streak, whole, has_waited, slots)
+        && policy::is_below_low_water(producer.state().used(), slots);
     drop(producer);
     let is_news = was_empty || sides.has_edge_poller.load() != 0;
     sides.notify(Role::Reader, is_news, may_put_off);

@@ -40,7 +40,7 @@ pub(crate) enum WhyRing {
     Sizes,
     /// The ring can hold them, or nearly.
     Fits,
-    /// A reader on another CPU is ready to copy alongside.
+    /// A reader on another CPU would take them in one read, so the two do better to copy side by side.
     Overlap,
     /// Other writers are waiting.
     Busy,

@@ -6,8 +6,7 @@ use super::Write;
 use crate::{
     pipe::{
         direct,
-        policy::{self, Candidate, Reader, PAGE_SIZE},
-        side::Role,
+        policy::{self, Candidate, PAGE_SIZE},
         slots::Producer,
         state::Loan,
     },
@@ -53,15 +52,9 @@ impl Write<'_, '_> {
             return Err(WhyRing::Threshold);
         }
         if params::is_adaptive() {
-            let is_copying = || pipe.sides.history(Role::Reader).is_copying.get() != 0;
-            let reader = match pipe.sides.readers.is_cross_cpu() {
-                false => Reader::SameCpu,
-                true if producer.state().is_empty() || is_copying() => Reader::Ready,
-                true => Reader::Behind,
-            };
             let write = Candidate {
                 room: producer.room() * PAGE_SIZE,
-                reader,
+                cross_cpu: pipe.sides.readers.is_cross_cpu(),
                 left: self.source.len(),
                 contiguous: iov::contiguous_len(self.source),
                 capacity: pipe.capacity(),
