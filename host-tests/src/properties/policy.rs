@@ -11,8 +11,8 @@ fn length() -> impl Strategy<Value = usize> {
 }
 
 prop_compose! {
-    fn candidate()(left in length(), part in length(), capacity in length(), read_size in length()) -> Candidate {
-        Candidate { left, contiguous: part.min(left), capacity, read_size }
+    fn candidate()(left in length(), part in length(), capacity in length(), read_size in length(), room in length(), cross_cpu in any::<bool>()) -> Candidate {
+        Candidate { left, contiguous: part.min(left), room: room.min(capacity), capacity, read_size, cross_cpu }
     }
 }
 
@@ -94,9 +94,15 @@ proptest! {
     }
 
     #[test]
-    fn larger_calls_never_turn_a_loan_down(write in candidate(), more in length(), mindirect in length()) {
-        let larger = Candidate { left: write.left + more, read_size: write.read_size + more, ..write };
+    fn a_larger_write_never_turns_a_loan_down(write in candidate(), more in length(), mindirect in length()) {
+        let larger = Candidate { left: write.left + more, ..write };
         prop_assert!(goes_direct(larger, mindirect).is_ok() || goes_direct(write, mindirect).is_err());
+    }
+
+    #[test]
+    fn a_write_that_fits_is_never_lent(write in candidate(), mindirect in length()) {
+        let fitting = Candidate { left: write.left.min(write.room), ..write };
+        prop_assert!(goes_direct(fitting, mindirect + 1).is_err());
     }
 
     #[test]

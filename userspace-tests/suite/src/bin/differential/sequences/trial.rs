@@ -89,9 +89,9 @@ impl Trials {
             limits.apply(&mut step, &linux);
             // Linux's pipe is the measure of what need not wait, so it never does.
             let waiting = match step.waiting {
- Waiting::Blocking => Waiting::Nonblocking,
- waiting => waiting,
-};
+                Waiting::Blocking => Waiting::Nonblocking,
+                waiting => waiting,
+            };
             let Some(expected) = take(&mut linux, Step { waiting, ..step }) else {
                 continue;
             };
