@@ -55,9 +55,9 @@ pub(super) unsafe fn fill<W>(
         }
         // Adding a whole array keeps the tail's index from going below zero.
         let head = first + array.len();
-        let used;
         // SAFETY: By the caller's promise, it touches only the free slots.
-        (result, used) = unsafe { with_pipe(array, first + room..head, read) };
+        let (outcome, used) = unsafe { with_pipe(array, first + room..head, read) };
+        result = outcome;
         // SAFETY: It has added these.
         (head..used.end).for_each(|index| unsafe { PipeBuffer::adopt(array.slot(index)) });
         used.end - head
@@ -100,9 +100,9 @@ pub(super) unsafe fn drain<R>(
             result = Err(EFAULT);
             return 0;
         };
-        let left;
         // SAFETY: By the caller's promise, it touches only the consumer's slots.
-        (result, left) = unsafe { with_pipe(array, start..end, write) };
+        let (outcome, left) = unsafe { with_pipe(array, start..end, write) };
+        result = outcome;
         // SAFETY: Each of these slots is the consumer's, and its buffer is gone.
         (start..left.start).for_each(|index| unsafe { PipeBuffer::forget(array.slot(index)) });
         if left.start == end {
