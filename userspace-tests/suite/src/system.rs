@@ -10,6 +10,7 @@ use nix::{
     sched::{CloneFlags, CpuSet, sched_setaffinity, unshare},
     sys::{
         resource::{Resource, setrlimit},
+        socket::{AddressFamily, SockFlag, SockType, socket},
         statfs::statfs,
     },
     unistd::{Gid, Pid, Uid, setgid, setuid},
@@ -92,6 +93,58 @@ pub fn fifo_folder() -> &'static str {
         mount_fifos(FOLDER).unwrap();
     }
     FOLDER
+}
+
+/// Brings up the loopback interface, unless the kernel has no TCP.
+pub fn prepare_tcp() -> bool {
+    let (family, flags) = (AddressFamily::Inet, SockFlag::empty());
+    let socket = match socket(family, SockType::Stream, flags, None) {
+        Err(Errno::EAFNOSUPPORT) => return false,
+        socket => socket.unwrap(),
+    };
+    let mut request = libc::ifreq {
+        ifr_name: [0; libc::IFNAMSIZ],
+        ifr_ifru: libc::__c_anonymous_ifr_ifru {
+            ifru_flags: libc::IFF_UP as _,
+        },
+    };
+    request.ifr_name[..2].copy_from_slice(&b"lo".map(|byte| byte as _));
+    let address = &raw mut request as usize;
+    // SAFETY: The call touches only the request.
+    unsafe { crate::pipe::ioctl(socket, libc::SIOCSIFFLAGS as u32, address) }.unwrap();
+    // A packet that waits for its own CPU to free it would hold pages, which would pass for the module's leak.
+    fs::write("/proc/sys/net/core/skb_defer_max", "0").unwrap();
+    true
+}
+
+/// Gives this thread a seccomp filter that fails one call with `EPERM`.
+pub fn deny(call: libc::c_long) {
+    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
+    let rule = |code: u32, k: u32, jf: u8| libc::sock_filter {
+        code: code as u16,
+        jt: 0,
+        jf,
+        k,
+    };
+    let mut rules = [
+        rule(BPF_LD | BPF_W | BPF_ABS, 0, 0),
+        rule(BPF_JMP | BPF_JEQ, call as u32, 1),
+        rule(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0),
+        rule(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
+    ];
+    let program = libc::sock_fprog {
+        len: rules.len() as u16,
+        filter: rules.as_mut_ptr(),
+    };
+    // SAFETY: The call only reads the program.
+    Errno::result(unsafe {
+        libc::prctl(
+            libc::PR_SET_SECCOMP,
+            libc::SECCOMP_MODE_FILTER,
+            &raw const program,
+        )
+    })
+    .unwrap();
 }
 
 /// Gives up root for a user and the group of the same number.

@@ -181,30 +181,9 @@ fn the_bulk_mark_gives_large_pipes_and_outlasts_other_marks() -> io::Result<()> 
 
 /// Turns takeover on for this thread, under a seccomp filter that fails one call with `EPERM`.
 fn take_over_and_deny(call: libc::c_long) -> io::Result<()> {
-    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
-
     parameters::TAKEOVER.set(Takeover::Launched)?;
     Mark::Launched.set()?;
-    let rule = |code: u32, k, jf| libc::sock_filter {
-        code: code as u16,
-        jt: 0,
-        jf,
-        k,
-    };
-    let mut rules = [
-        rule(BPF_LD | BPF_W | BPF_ABS, 0, 0),
-        rule(BPF_JMP | BPF_JEQ, call as u32, 1),
-        rule(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0),
-        rule(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
-    ];
-    let program = libc::sock_fprog {
-        len: rules.len() as u16,
-        filter: rules.as_mut_ptr(),
-    };
-    // SAFETY: The call only reads the program and its rules.
-    Errno::result(unsafe {
-        libc::prctl(libc::PR_SET_SECCOMP, libc::SECCOMP_MODE_FILTER, &program)
-    })?;
+    system::deny(call);
     Ok(())
 }
 

@@ -66,7 +66,7 @@ fn soak(duration: Duration, seed: u64) {
     let (mut random, state) = (Rng::with_seed(seed), Shared::<State>::new());
     pipes::mount_folders();
     let mut relays = Relay::ALL.to_vec();
-    if !sockets::prepare_tcp() {
+    if !system::prepare_tcp() {
         println!("# this kernel has no TCP");
         relays.retain(|&relay| relay != Relay::Tcp);
     }

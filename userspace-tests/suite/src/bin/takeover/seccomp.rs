@@ -16,36 +16,6 @@ pub fn add(suite: &mut Suite) {
 
 type Ends = (Reader, Writer);
 
-/// As Podman's default profile does.
-fn deny_vmsplice() {
-    use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
-    let rule = |code: u32, k: u32, jf: u8| libc::sock_filter {
-        code: code as u16,
-        jt: 0,
-        jf,
-        k,
-    };
-    let mut rules = [
-        rule(BPF_LD | BPF_W | BPF_ABS, 0, 0),
-        rule(BPF_JMP | BPF_JEQ, libc::SYS_vmsplice as u32, 1),
-        rule(BPF_RET, libc::SECCOMP_RET_ERRNO | libc::EPERM as u32, 0),
-        rule(BPF_RET, libc::SECCOMP_RET_ALLOW, 0),
-    ];
-    let program = libc::sock_fprog {
-        len: rules.len() as u16,
-        filter: rules.as_mut_ptr(),
-    };
-    // SAFETY: The call only reads the program.
-    Errno::result(unsafe {
-        libc::prctl(
-            libc::PR_SET_SECCOMP,
-            libc::SECCOMP_MODE_FILTER,
-            &raw const program,
-        )
-    })
-    .unwrap();
-}
-
 /// Passes one byte by `BSDPIPE_SPLICE` or `BSDPIPE_TEE`, made on the descriptor `on`.
 fn pass(request: u32, on: impl AsFd, from: impl AsFd, to: impl AsFd) -> nix::Result<usize> {
     let (fd_in, fd_out) = (from.as_fd().as_raw_fd(), to.as_fd().as_raw_fd());
@@ -125,7 +95,8 @@ fn a_filter_turns_off_the_ioctls_on_takeovers_pipes_alone() {
         check(&ends, Ok(()));
     }
 
-    deny_vmsplice();
+    // As Podman's default profile does.
+    system::deny(libc::SYS_vmsplice);
     for ends in takeovers() {
         assert_eq!(maker(&ends.0), Maker::Takeover);
         check(&ends, Err(Errno::ENOTTY));

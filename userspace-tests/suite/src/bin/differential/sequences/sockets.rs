@@ -10,9 +10,7 @@ use std::{
     sync::LazyLock,
 };
 
-use nix::sys::socket::{
-    AddressFamily, SockFlag, SockType, setsockopt, socket, socketpair, sockopt,
-};
+use nix::sys::socket::{AddressFamily, SockFlag, SockType, setsockopt, socketpair, sockopt};
 use suite::prelude::*;
 
 use super::step::Socket;
@@ -22,25 +20,7 @@ use crate::calls::{Class, Descriptor};
 pub const TCP_SEGMENT: usize = 20_000;
 
 /// Whether the kernel has TCP. If it has, the loopback interface is brought up.
-pub static HAS_TCP: LazyLock<bool> = LazyLock::new(|| {
-    let (family, flags) = (AddressFamily::Inet, SockFlag::empty());
-    let socket = match socket(family, SockType::Stream, flags, None) {
-        Err(Errno::EAFNOSUPPORT) => return false,
-        socket => socket.unwrap(),
-    };
-    let mut request = libc::ifreq {
-        ifr_name: [0; libc::IFNAMSIZ],
-        ifr_ifru: libc::__c_anonymous_ifr_ifru {
-            ifru_flags: libc::IFF_UP as _,
-        },
-    };
-    request.ifr_name[..2].copy_from_slice(&b"lo".map(|byte| byte as _));
-    // SAFETY: The call touches only the request.
-    unsafe { pipe::ioctl(socket, libc::SIOCSIFFLAGS as u32, &raw mut request as usize) }.unwrap();
-    // A packet that waits for its own CPU to free it would hold pages, which would pass for the module's leak.
-    fs::write("/proc/sys/net/core/skb_defer_max", "0").unwrap();
-    true
-});
+pub static HAS_TCP: LazyLock<bool> = LazyLock::new(system::prepare_tcp);
 
 pub fn in_a_new_thread<T: Send>(call: impl FnOnce() -> T + Send) -> T {
     thread::scope(|scope| scope.spawn(call).join().unwrap())
