@@ -45,14 +45,6 @@ pub(crate) fn coarse() -> Time {
     Time(unsafe { glue::bsdpipe_coarse_time() })
 }
 
-/// The first of those two, which is cheaper.
-pub(crate) fn tick() -> Time {
-    let mut time = bindings::timespec64::default();
-    // SAFETY: `time` is valid for writes.
-    unsafe { bindings::ktime_get_coarse_real_ts64(&mut time) };
-    Time(time)
-}
-
 pub(crate) fn precise() -> Time {
     let mut time = bindings::timespec64::default();
     // SAFETY: `time` is valid for writes.

@@ -110,7 +110,6 @@ impl End {
         }
 
         let now = match params::timestamps() {
-            Timestamps::Tick if self.attachment.kind == Kind::Pair => time::tick(),
             Timestamps::Tick => time::coarse(),
             Timestamps::Precise => time::precise(),
             Timestamps::Off => return,
