@@ -62,7 +62,9 @@ impl Write<'_, '_> {
             };
             policy::goes_direct(write, mindirect)?;
         }
-        if pipe.sides.writers.asleep() != 0 || pipe.contenders.load() != 0 {
+        // Pollers too: a pipe with a loan is full, so one loan after another would starve them.
+        let writers = &pipe.sides.writers;
+        if writers.asleep() != 0 || writers.queue.is_active() || pipe.contenders.load() != 0 {
             return Err(WhyRing::Busy);
         }
         match task::signal_pending() {
