@@ -22,32 +22,41 @@ pub(crate) fn signal_pending() -> bool {
     current!().signal_pending()
 }
 
-/// A count that has a cache line to itself.
+/// A cache line of words, each of which holds a task's tag and, below that, a count of its waits.
 #[repr(align(64))]
-struct Count(RelaxedAtomic);
+struct Line([RelaxedAtomic; 8]);
 
-/// A module has no field in a task, so tasks share these by their address.
-fn waits_awake() -> &'static RelaxedAtomic {
-    static COUNTS: [Count; 64] = [const { Count(RelaxedAtomic::new(0)) }; 64];
+/// The task's word and its tag. A module has no field in a task, so a few tasks share each word.
+fn wait_word() -> (&'static RelaxedAtomic, usize) {
+    static LINES: [Line; 64] = [const { Line([const { RelaxedAtomic::new(0) }; 8]) }; 64];
     let index = Task::current_raw().addr() / size_of::<bindings::task_struct>();
-    &COUNTS[index % COUNTS.len()].0
+    // Tasks that were made together get different lines.
+    let Line(words) = &LINES[index % LINES.len()];
+    (&words[index / LINES.len() % words.len()], index << 32)
+}
+
+/// How often the task has [waited](note_wait) since another that shares its word did.
+fn waits() -> usize {
+    let (word, tag) = wait_word();
+    u32::try_from(word.get() ^ tag).unwrap_or(0) as usize
 }
 
 /// Notes that the task has had to wait, though perhaps with no sleep.
 pub(crate) fn note_wait() {
-    waits_awake().add(1);
+    let (word, tag) = wait_word();
+    word.set(tag | (waits() as u32).wrapping_add(1) as usize);
 }
 
 /// Two counts that change when the task has slept or [waited](note_wait), and when it has been preempted.
 ///
-/// The first may also change for another task's wait.
+/// The first may miss a wait with no sleep, if another task has waited since.
 pub(crate) fn context_switches() -> [usize; 2] {
     let task = Task::current_raw();
     // SAFETY: The current task is valid. The scheduler changes these, so each is a `READ_ONCE`.
     let [sleeps, preemptions] = unsafe {
         [&raw const (*task).nvcsw, &raw const (*task).nivcsw].map(|it| it.read_volatile())
     };
-    [sleeps.wrapping_add(waits_awake().get()), preemptions]
+    [sleeps.wrapping_add(waits()), preemptions]
 }
 
 /// Whether seccomp restricts the task's system calls.
