@@ -62,6 +62,11 @@ impl WaitQueue {
         Epoll(self, self.join(Sleep::Interruptible, true))
     }
 
+    /// Follows the wake-ups so far, as `epoll` does by taking the lock under which they were noted.
+    pub(crate) fn collect_wakes(&self) {
+        self.edit(|_| ());
+    }
+
     pub(crate) fn sleep(&self, how: Sleep, ready: impl FnOnce() -> bool) -> Result {
         let (waiter, mut result) = (self.join(how, false), Ok(()));
         match how {

@@ -80,17 +80,25 @@ fn a_small_write_or_a_full_pipe_ends_a_batch_with_no_tick() {
 /// `epoll` looks once for each wake-up, and need not pass a barrier first.
 #[test]
 fn the_last_tick_shows_a_poller_the_write_that_counted_on_it() {
-    check(plain(), SLOTS, 2, |pipe| {
-        start_batching(pipe);
-        let epoll = pipe.wait_queue(Role::Reader).epoll();
-        let writer = pipe.spawn(|pipe| pipe.write(1..5));
-        let wakes = epoll.wakes();
-        let poller = pipe.spawn(move |pipe| {
-            tick(10);
-            (wakes.get(), pipe.is_readable())
+    for is_owed in [false, true] {
+        check(plain(), SLOTS, 2, move |pipe| {
+            start_batching(pipe);
+            let epoll = pipe.wait_queue(Role::Reader).epoll();
+            if is_owed {
+                pipe.write(0..PAGE);
+                pipe.read(PAGE);
+            }
+            let writer = pipe.spawn(|pipe| pipe.write(1..5));
+            let wakes = epoll.wakes();
+            let poller = pipe.spawn(move |pipe| {
+                tick(10);
+                let wakes = wakes.get();
+                pipe.wait_queue(Role::Reader).collect_wakes();
+                (wakes, pipe.is_readable())
+            });
+            let ([()], [(wakes, has_seen)]) = (join([writer]), join([poller]));
+            run_out();
+            assert!(has_seen || epoll.wakes().get() > wakes);
         });
-        let ([()], [(wakes, has_seen)]) = (join([writer]), join([poller]));
-        run_out();
-        assert!(has_seen || epoll.wakes().get() > wakes);
-    });
+    }
 }
