@@ -42,7 +42,7 @@ CASE(half_done_write_shows_others_a_full_pipe, ALL | LENDS | BULK | BEYOND_LINUX
 		get(&p, 3 * PAGE);
 		MUST_FIND_IT_FULL(write(rival, stream, 1));
 		MUST_FIND_IT_FULL(write(rival, stream, LARGE));
-		MUST(!(events(rival) & POLLOUT));
+		MUST(blocks(writer) && !(events(rival) & POLLOUT));
 		MUST_FIND_IT_FULL(pipe_splice(file, NULL, rival, NULL, PAGE, 0));
 		MUST_FIND_IT_FULL(sendfile(rival, file, NULL, PAGE));
 		MUST_FIND_IT_FULL(pipe_vmsplice(rival, &(struct iovec){ stream, 1 }, 1, SPLICE_F_NONBLOCK));
@@ -68,6 +68,8 @@ CASE(half_done_write_makes_others_wait_until_it_ends, ALL | LENDS | BULK | BEYON
 				  START(wait_for_room, .out = p.w) };
 
 	for (int i = 0; i < 4; i++) {
+		/* Else the read would wake the poller, which may see the room before the writer has used it. */
+		MUST(blocks(writer));
 		get(&p, 3 * PAGE);
 		MUST(count_done(others, LENGTH(others), 0) == 0);
 	}
