@@ -117,9 +117,11 @@ pub fn prepare_tcp() -> bool {
     true
 }
 
-/// Gives this thread a seccomp filter that fails one call with `EPERM`.
+/// Gives this thread a seccomp filter that fails one call with `EPERM`, or skips the case if the kernel has none.
 pub fn deny(call: libc::c_long) {
     use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
+    let status = fs::read_to_string("/proc/self/status").unwrap();
+    crate::harness::require("CONFIG_SECCOMP", status.contains("Seccomp_filters:"));
     let rule = |code: u32, k: u32, jf: u8| libc::sock_filter {
         code: code as u16,
         jt: 0,

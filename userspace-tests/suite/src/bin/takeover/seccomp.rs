@@ -68,12 +68,6 @@ fn each_ioctl((reader, writer): &Ends, own: &Ends) -> Vec<nix::Result<()>> {
 }
 
 fn a_filter_turns_off_the_ioctls_on_takeovers_pipes_alone() {
-    require(
-        "CONFIG_SECCOMP",
-        fs::read_to_string("/proc/self/status")
-            .unwrap()
-            .contains("Seccomp_filters:"),
-    );
     module::set("takeover", "all");
     let takeovers = || {
         let bulk = marked(
