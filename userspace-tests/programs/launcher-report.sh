@@ -29,15 +29,12 @@ case_the_text_goes_to_standard_error_with_names_escaped() {
 	grep -E '^\\u\{1b\}\[2Jyes \| head +bsdpipe +1 +(>=)?2 +2 +0 +0$' text
 }
 
-# On a busy machine, starting the stages takes up most of a short job.
+# On a busy machine, starting the stages takes up most of a short job. The slow stage must take far longer over a
+# pipeful than the first takes to wake and refill it, even on the debug kernel.
 case_it_names_the_slowest_stage_and_who_waited() {
-	local seconds verdict='.pipelines[0] | .slowest.name == "sha512sum" and
+	"${report[@]}" -c 'cat /dev/zero | timeout 16 xz -T1 -6e | cat >/dev/null' || true
+	holds '.pipelines[0] | .slowest.name == "xz" and
 		all(.stages[] | select(.name == "cat"); .wait_share > 0.5) and .slowest.wait_share < 0.5'
-	for seconds in 4 16; do
-		"${report[@]}" -c "cat /dev/zero | timeout $seconds sha512sum | cat" || true
-		! (holds "$verdict") || break
-	done
-	holds "$verdict"
 }
 
 case_it_hints_at_small_calls_and_blames_the_right_side() {
