@@ -91,6 +91,57 @@ struct bsdpipe_vmsplice {
 	__u32 reserved[3];
 };
 
+/**
+ * struct bsdpipe_process - a process that made or used a pipe
+ * @pid: its number in the watcher's PID namespace, or 0 if there was no such process
+ * @comm: its name at the time, which ends with a NUL
+ */
+struct bsdpipe_process {
+	__s32 pid;
+	__u8 comm[16];
+};
+
+/* A flag of a record: a limit or a lack of memory refused the pipe. Only @maker is set. */
+#define BSDPIPE_REFUSED 0x1
+
+/**
+ * struct bsdpipe_record - what is kept of a watched pipe after its last close
+ * @id: as in fdinfo, as are the next five
+ * @flags: BSDPIPE_BULK or BSDPIPE_REFUSED
+ * @maker: who made the pipe, or first opened the FIFO
+ * @writer: of those who wrote to it, the first in the last timer tick in which any did
+ * @reader: the same, of those who read from it
+ */
+struct bsdpipe_record {
+	__aligned_u64 id;
+	__aligned_u64 ring_bytes;
+	__aligned_u64 direct_bytes;
+	__aligned_u64 page_bytes;
+	__aligned_u64 read_wait_ms;
+	__aligned_u64 write_wait_ms;
+	__u32 flags;
+	struct bsdpipe_process maker;
+	struct bsdpipe_process writer;
+	struct bsdpipe_process reader;
+};
+
+/* How many records are kept for a watcher that has not taken them. */
+#define BSDPIPE_MAX_RECORDS 4096
+
+/**
+ * struct bsdpipe_records - where BSDPIPE_RECORDS puts the oldest records, which it then forgets
+ * @records: points to an array of struct bsdpipe_record
+ * @count: the length of that array. The call returns how many it filled, and does not wait for any
+ * @missed: receives how many pipes so far have no record: there was no room, or their maker was
+ *          another user and the watcher lacked CAP_SYS_PTRACE
+ */
+struct bsdpipe_records {
+	__aligned_u64 records;
+	__u32 count;
+	__u32 missed;
+	__u32 reserved[4];
+};
+
 #define BSDPIPE_IOCTL_TYPE 0xBD
 
 /*
@@ -101,6 +152,14 @@ enum {
 	/* On the control device. */
 	BSDPIPE_PAIR = _IOW(BSDPIPE_IOCTL_TYPE, 0, struct bsdpipe_pair), /* pipe2 */
 	BSDPIPE_PAIR_AND_CLOSE = _IOWR(BSDPIPE_IOCTL_TYPE, 6, struct bsdpipe_pair_and_close), /* close, pipe2 */
+
+	/*
+	 * On the control device. From BSDPIPE_WATCH until that open file is closed, each bsdpipe that a
+	 * descendant of the calling process makes leaves a record. Of several watchers, the nearest ancestor
+	 * gets it. A process or file that already watches gets EBUSY; BSDPIPE_RECORDS with no watch, EINVAL.
+	 */
+	BSDPIPE_WATCH = _IO(BSDPIPE_IOCTL_TYPE, 7),
+	BSDPIPE_RECORDS = _IOWR(BSDPIPE_IOCTL_TYPE, 8, struct bsdpipe_records),
 
 	/* On either end of a pipe. BSDPIPE_SET_SIZE takes the size itself, not a pointer to it. */
 	BSDPIPE_GET_SIZE = _IO(BSDPIPE_IOCTL_TYPE, 1), /* fcntl(F_GETPIPE_SZ) */

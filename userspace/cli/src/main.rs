@@ -2,7 +2,6 @@
 
 //! The `bsdpipe` command.
 
-mod doctor;
 mod manuals;
 mod run;
 
@@ -39,17 +38,14 @@ enum Command {
     /// If no package has installed the libraries, it writes them where only their owner can replace
     /// them. Root's copies serve every user.
     Library {
-        /// The second library, which serves --buffer and --report
+        /// The second library, which serves --buffer
         #[arg(long)]
         extras: bool,
     },
     /// Measure bsdpipe beside Linux's pipe, FIFO and socket pair
     Bench(Box<bsdpipe_bench::Arguments>),
-    /// Say whether this machine can build, load and use the module, and what to do if not
-    ///
-    /// It also shows the mode of takeover. The exit status is 0 if this user can use the module
-    /// now, and 1 if not.
-    Doctor,
+    #[command(flatten)]
+    Admin(bsdpipe_admin::Command),
     /// Write the manual pages and the shell completions
     Manuals {
         /// Where they go, such as ~/.local/share
@@ -75,7 +71,7 @@ fn dispatch() -> anyhow::Result<ExitCode> {
             run::drop_library();
             bsdpipe_bench::run(&arguments)?;
         }
-        Command::Doctor => return doctor::run(),
+        Command::Admin(command) => return bsdpipe_admin::run(&command),
         Command::Manuals { share } => manuals::write_under(&share, Command::command())
             .with_context(|| format!("cannot write under {share:?}"))?,
     }

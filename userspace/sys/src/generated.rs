@@ -8,7 +8,10 @@ pub const BSDPIPE_PER_LAUNCHED: u32 = 268435456;
 pub const BSDPIPE_PER_LINUX: u32 = 536870912;
 pub const BSDPIPE_PER_BULK: u32 = 1073741824;
 pub const BSDPIPE_BULK: u32 = 1073741824;
+pub const BSDPIPE_REFUSED: u32 = 1;
+pub const BSDPIPE_MAX_RECORDS: u32 = 4096;
 pub const BSDPIPE_IOCTL_TYPE: u32 = 189;
+pub type __u8 = ::core::ffi::c_uchar;
 pub type __s32 = ::core::ffi::c_int;
 pub type __u32 = ::core::ffi::c_uint;
 pub type __u64 = ::core::ffi::c_ulonglong;
@@ -46,8 +49,38 @@ pub struct bsdpipe_vmsplice {
     pub flags: __u32,
     pub reserved: [__u32; 3usize],
 }
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct bsdpipe_process {
+    pub pid: __s32,
+    pub comm: [__u8; 16usize],
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct bsdpipe_record {
+    pub id: __u64,
+    pub ring_bytes: __u64,
+    pub direct_bytes: __u64,
+    pub page_bytes: __u64,
+    pub read_wait_ms: __u64,
+    pub write_wait_ms: __u64,
+    pub flags: __u32,
+    pub maker: bsdpipe_process,
+    pub writer: bsdpipe_process,
+    pub reader: bsdpipe_process,
+}
+#[repr(C)]
+#[derive(Debug, Default, Copy, Clone)]
+pub struct bsdpipe_records {
+    pub records: __u64,
+    pub count: __u32,
+    pub missed: __u32,
+    pub reserved: [__u32; 4usize],
+}
 pub const BSDPIPE_PAIR: _bindgen_ty_1 = 1075887360;
 pub const BSDPIPE_PAIR_AND_CLOSE: _bindgen_ty_1 = 3223371014;
+pub const BSDPIPE_WATCH: _bindgen_ty_1 = 48391;
+pub const BSDPIPE_RECORDS: _bindgen_ty_1 = 3223371016;
 pub const BSDPIPE_GET_SIZE: _bindgen_ty_1 = 48385;
 pub const BSDPIPE_SET_SIZE: _bindgen_ty_1 = 48386;
 pub const BSDPIPE_VMSPLICE: _bindgen_ty_1 = 1075887363;
