@@ -17,6 +17,9 @@ die() {
 # digest: a short name for standard input, to key a cache by.
 digest() { sha256sum | cut -c 1-12; }
 
+# The version of bsdpipe, which every part takes from this one line.
+bsdpipe_version() { sed -n 's/^version = "\(.*\)"$/\1/p' "$checkout/Cargo.toml"; }
+
 # release_in KDIR: what `uname -r` gives on that kernel.
 release_in() { sed -n 's/^#define UTS_RELEASE "\(.*\)"$/\1/p' "$1/include/generated/utsrelease.h"; }
 
