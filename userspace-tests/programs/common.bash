@@ -34,7 +34,7 @@ set_parameters() {
 	for setting; do echo "${setting#*=}" >"$parameters/${setting%%=*}" || return; done
 }
 
-mapfile -t defaults < <(cd $parameters && grep --exclude=nodes . -- * | tr : =)
+mapfile -t defaults < <(cd $parameters && grep --exclude=nodes '' -- * | sed 's/:/=/')
 
 reset_module() { { [[ -d $parameters ]] || insmod $module; } && set_parameters "${defaults[@]}"; }
 
