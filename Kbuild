@@ -1,10 +1,11 @@
 # SPDX-License-Identifier: GPL-2.0
 
 obj-m := bsdpipe.o
-bsdpipe-y := src/bsdpipe.o src/sys/ftrace_glue.o src/sys/glue.o src/sys/tracepoints.o
+bsdpipe-y := src/bsdpipe.o src/sys/glue.o src/sys/tracepoints.o
 
 ccflags-y := -I$(src)/include
-# For IS_TESTED in src/sys/pipe_calls.rs alone. All else asks what the kernel has, so that a new series may build.
+CFLAGS_src/sys/glue.o := -Wno-missing-prototypes -Wno-missing-declarations
+# For IS_TESTED in src/sys/ftrace/pipe_calls.rs alone. All else asks what the kernel has, so that a new series may build.
 rustflags-y := --cfg=linux_$(VERSION)_$(PATCHLEVEL)
 
 # Rust has no #ifdef, so its probes are here. A wrong answer to this one cannot pass, as rustc checks the type.
@@ -13,7 +14,7 @@ rustflags-y += $(shell grep -qz '$(create_with_bool)' $(srctree)/include/linux/f
 # A macro of the kernel crate includes this file, which packaged headers such as Arch's leave out.
 rustflags-y += $(if $(wildcard $(objtree)/rust/kernel/generated_arch_static_branch_asm.rs),--cfg=has_static_branch_asm)
 
-# The Rust side of src/sys/glue.h, and through it of the ABI. Other kernel types come from the kernel crate.
+# The Rust side of src/sys/glue.c, and through it of the ABI. Other kernel types come from the kernel crate.
 glue_items := bsdpipe_.* BSDPIPE_.* __this_module __tracepoint_bsdpipe_.* rust_do_trace_bsdpipe_.* \
 	add_to_pipe close_fd fs_context_operations get_tree_nodev init_pseudo \
 	nosteal_pipe_buf_ops pipe_buffer pipe_lock pipe_unlock pseudo_fs_context single_task_running
@@ -29,7 +30,7 @@ quiet_cmd_glue = BINDGEN $@
 	--target=$(shell $(CC) $(CLANG_FLAGS) -dumpmachine) -DMODULE -D__BINDGEN__ -fms-extensions -fno-builtin -w
 
 targets += glue.rs
-$(obj)/glue.rs: $(src)/src/sys/glue.h FORCE
+$(obj)/glue.rs: $(src)/src/sys/glue.c FORCE
 	$(call if_changed_dep,glue)
 
 $(obj)/src/bsdpipe.o $(obj)/doc: $(obj)/glue.rs

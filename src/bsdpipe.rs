@@ -4,20 +4,23 @@
 //!
 //! Each layer imports only from those below it:
 //!
-//! 1. [`frontends`]: how a program gets a pipe.
-//! 2. [`vfs`]: what an open file does.
-//! 3. [`pipe`]: the stream itself. Start at `pipe/write.rs`.
-//! 4. [`platform`]: all that the pipe needs of its surroundings.
-//! 5. [`sys`]: wrappers for the kernel, with all of the code that the compiler cannot check.
+//! 1. [`takeover`]: the kernel's own calls, hooked.
+//! 2. [`frontends`]: the devices from which a program gets a pipe.
+//! 3. [`vfs`]: what an open file does.
+//! 4. [`pipe`]: the stream itself. Start at `pipe/write.rs`.
+//! 5. [`platform`]: all that the pipe needs of its surroundings.
+//! 6. [`sys`]: wrappers for the kernel, with all of the code that the compiler cannot check.
 
 mod frontends;
 mod pipe;
 mod platform;
 mod sys;
+mod takeover;
 mod vfs;
 
-use frontends::{devices, fifos, pairs, takeover};
+use frontends::{devices, pairs};
 use kernel::{prelude::*, InPlaceModule};
+use sys::{fs, mm};
 
 module! {
     type: BsdPipe,
@@ -27,16 +30,18 @@ module! {
     alias: ["fs-bsdpipe"],
 }
 
+static FIFO_FS: fs::FifoFsType<vfs::End> = fs::FifoFsType::new();
+
 /// The registrations. Dropping them is the whole of unloading.
 #[pin_data]
 struct BsdPipe {
     _takeover: takeover::Takeover,
-    _shrinker: sys::ShrinkerRegistration,
-    _slots: sys::SlotCache,
+    _shrinker: mm::ShrinkerRegistration,
+    _slots: mm::SlotCache,
     _devices: devices::Devices,
-    _fifos: sys::FsRegistration,
+    _fifos: fs::FsRegistration,
     #[pin]
-    _pairs: sys::MiscDevice<pairs::Control>,
+    _pairs: fs::MiscDevice<pairs::Control>,
 }
 
 impl InPlaceModule for BsdPipe {
@@ -45,10 +50,10 @@ impl InPlaceModule for BsdPipe {
         pin_init::pin_init_scope(|| {
             let control = pairs::Control::new()?;
             Ok(try_pin_init!(Self {
-                _shrinker: sys::ShrinkerRegistration::new(c"bsdpipe")?,
-                _slots: sys::SlotCache::new()?,
+                _shrinker: mm::ShrinkerRegistration::new(c"bsdpipe")?,
+                _slots: mm::SlotCache::new()?,
                 _devices: devices::register()?,
-                _fifos: fifos::register()?,
+                _fifos: FIFO_FS.register()?,
                 _pairs <- pairs::register(control.clone()),
                 _takeover: takeover::register(control)?,
             }))

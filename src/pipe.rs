@@ -4,7 +4,8 @@
 //!
 //! Its contents are Linux's [`slots`], so it gives Linux's answers. But a reader and a writer copy at
 //! the same time, the pages come from a [`ring`] that is used over and over, and a blocked writer can
-//! lend its own pages to the reader ([`direct`]). The [`sides`] hold the tasks that wait.
+//! lend its own pages to the reader ([`direct`]). A call that cannot go on [`wait`]s,
+//! until the other side has it [`wake`] up.
 //!
 //! [`mod@write`], [`mod@read`], [`splice_in`] and [`splice_out`] are the paths that use all of that, and
 //! [`policy`] makes their decisions.
@@ -25,29 +26,29 @@
 pub(crate) mod policy;
 
 mod account;
+mod counters;
 mod direct;
 mod read;
 mod ring;
-mod side;
-mod sides;
 mod slots;
 mod splice_in;
 mod splice_out;
 mod state;
 mod status;
 mod wait;
+mod wake;
 mod write;
 
 pub(crate) use crate::platform::Origin;
 
 pub(crate) use self::{
     read::read,
-    side::Role,
     slots::Take,
     splice_in::SpliceIn,
     splice_out::{between, drain, offer, try_offer},
     state::Pipe,
     status::status,
     wait::{wait_for_data, wait_for_room},
+    wake::Role,
     write::{write, Mode},
 };

@@ -3,87 +3,31 @@
 //! Safe wrappers for what the `kernel` crate does not offer yet.
 //!
 //! All of the module's `unsafe` code is here, and so is all that depends on the kernel's version.
-//! Nothing here knows what the module is for, but for the bindings of its two headers.
+//! Nothing here makes a decision for the pipe. Each folder imports only from those before it in this
+//! list, and from the single files: [`sync`], [`mm`], [`queue`], [`splice`], [`fs`], [`ftrace`].
 //!
 //! As in the `kernel` crate, three faults are not ruled out by type: leaking a registration past the
 //! unload, sleeping where that is not allowed, and a file operation that returns an untrue result.
 
-mod atomic;
-mod chrdev;
-mod early_opens;
-mod fasync;
-mod fifo_fs;
-mod file;
-mod file_operations;
-mod ftrace;
-mod global;
-mod hooks;
-mod inode;
-mod kiocb;
-mod linux_pipe;
-mod misc;
-mod module;
-mod mount_options;
-mod mutex;
-mod once;
-mod other_file;
-mod page;
-mod pages;
-mod pipe_buffer;
-mod pipe_calls;
-mod pipe_fs;
-mod poll;
-mod private_pipe;
-mod queue;
-mod reclaim;
-mod shrinker;
-mod slot_array;
-mod timer;
-mod wait;
-
-pub(crate) mod iov;
-pub(crate) mod memory;
+pub(crate) mod atomic;
+pub(crate) mod file;
+pub(crate) mod fs;
+pub(crate) mod ftrace;
+pub(crate) mod mm;
 pub(crate) mod param;
-pub(crate) mod pipe_limits;
+pub(crate) mod queue;
+pub(crate) mod splice;
+pub(crate) mod sync;
 pub(crate) mod task;
 pub(crate) mod time;
 pub(crate) mod trace;
 pub(crate) mod uapi;
-pub(crate) mod user;
 
-pub(crate) use self::{
-    atomic::{smp_mb, AtomicUsize, RelaxedAtomic},
-    chrdev::{CharDevices, Chrdev},
-    fasync::{Band, FasyncList},
-    fifo_fs::{FifoFs, FifoFsType, FsRegistration},
-    file::FileExt,
-    file_operations::{private_data, FileOperations, OperationsTable},
-    global::{global_mutex, GlobalMutex},
-    hooks::{Hooks, Lease},
-    kiocb::Kiocb,
-    linux_pipe::{LinuxPipe, LockedLinuxPipe},
-    misc::{Ioctl, MiscDevice, MiscFile},
-    mutex::{new_mutex, Guard, Mutex},
-    other_file::{DestFile, SourceFile},
-    page::Page,
-    pages::SourcePages,
-    param::{module_param, Param},
-    pipe_buffer::PipeBuffer,
-    pipe_calls::{Fifo, Opener, PipeCalls, Position, Tasks, IS_TESTED},
-    pipe_fs::{PipeFs, PipeFsType},
-    poll::{events, PollTable},
-    queue::{Consumer, Producer, Queue, State, MAX_SLOTS},
-    reclaim::{Reclaim, Reclaimable},
-    shrinker::ShrinkerRegistration,
-    slot_array::SlotCache,
-    timer::{Tick, Ticking},
-    wait::{Sleep, WaitChannel, WaitQueue},
-};
+mod module;
 
-use self::{module::THIS_MODULE, once::OnceBox, slot_array::SlotArray};
 use kernel::prelude::{self, *};
 
-/// What bindgen makes of `glue.h`.
+/// What bindgen makes of `glue.c`.
 #[allow(clippy::all, clippy::undocumented_unsafe_blocks, improper_ctypes)]
 #[allow(
     dead_code,

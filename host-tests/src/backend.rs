@@ -137,12 +137,10 @@ pub(crate) mod task {
 
     pub(crate) fn note_wait() {}
 
-    pub(crate) fn never() -> bool {
+    pub(crate) fn signal_pending() -> bool {
         false
     }
 
+    pub(crate) use super::capabilities::*;
     pub(crate) use loom::hint::spin_loop as cpu_relax;
-    pub(crate) use {
-        never as has_cap_sys_admin, never as has_cap_sys_resource, never as signal_pending,
-    };
 }

@@ -3,17 +3,17 @@
 //! `/dev/bsdpipe0` and its siblings, each of which opens as a FIFO does.
 
 use crate::{
-    pipe::Origin,
     platform::params,
-    sys::{global_mutex, CharDevices, Chrdev},
-    vfs::{End, Kind, Node},
+    sys::{
+        fs::{CharDevices, Chrdev, FileOperations},
+        sync::GlobalMutex,
+    },
+    vfs::{End, Node},
 };
 use kernel::{prelude::*, sync::Arc};
 
-global_mutex! {
-    /// By minor number.
-    static NODES: KVec<Arc<Node>> = KVec::new();
-}
+/// By minor number.
+static NODES: GlobalMutex<KVec<Arc<Node>>> = GlobalMutex::new(KVec::new());
 
 /// The devices, registered.
 pub(crate) struct Devices {
@@ -34,7 +34,7 @@ impl Chrdev for Devices {
 pub(crate) fn register() -> Result<Devices> {
     let mut nodes = KVec::with_capacity(params::nodes(), GFP_KERNEL)?;
     for _ in 0..params::nodes() {
-        nodes.push(Node::new(Kind::Fifo, Origin::Module)?, GFP_KERNEL)?;
+        nodes.push(End::mknod()?, GFP_KERNEL)?;
     }
     let _registration = CharDevices::register::<Devices>(nodes.len() as u32)?;
     *NODES.lock() = nodes;

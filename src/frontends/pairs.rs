@@ -4,7 +4,10 @@
 
 use crate::{
     pipe::Origin,
-    sys::{task, uapi, Ioctl, MiscDevice, MiscFile, PipeFs, PipeFsType},
+    sys::{
+        fs::{Ioctl, MiscDevice, MiscFile, PipeFs, PipeFsType},
+        task, uapi,
+    },
     vfs::{
         argument::{load, refuse_unknown, store},
         Access, End, Kind, Node,
@@ -33,15 +36,13 @@ impl Ioctl for Control {
     fn ioctl(&self, file: &mut MiscFile<'_>, command: u32, argument: u64) -> Result<usize> {
         const FLAGS: u32 =
             flags::O_CLOEXEC | flags::O_NONBLOCK | flags::O_DIRECT | uapi::BSDPIPE_BULK;
+        let make_pair =
+            |flags| self.make_pair(flags, Origin::Module, flags & uapi::BSDPIPE_BULK != 0);
         match command {
             uapi::BSDPIPE_PAIR => {
                 let request: uapi::bsdpipe_pair = load(argument)?;
                 refuse_unknown(request.flags, FLAGS, &request.reserved)?;
-                install(
-                    self.make_pair(request.flags, Origin::Module)?,
-                    request.fds,
-                    request.flags,
-                )
+                install(make_pair(request.flags)?, request.fds, request.flags)
             }
             uapi::BSDPIPE_PAIR_AND_CLOSE => {
                 let request: uapi::bsdpipe_pair_and_close = load(argument)?;
@@ -52,10 +53,10 @@ impl Ioctl for Control {
                 if task::personality() & uapi::BSDPIPE_PER_LINUX != 0 {
                     return Err(EPERM);
                 }
-                let pair = self.make_pair(request.flags, Origin::Module)?;
+                let pair = make_pair(request.flags)?;
                 let field = offset_of!(uapi::bsdpipe_pair_and_close, control) as u64;
                 store(argument.wrapping_add(field), &-1i32)?;
-                file.close_fd(request.control as u32, &pair[0]);
+                file.close_fd(request.control as u32);
                 install(pair, request.fds, request.flags)
             }
             _ => Err(ENOTTY),
@@ -70,15 +71,19 @@ impl Control {
     }
 
     /// The reading end and the writing end of a new pipe.
-    pub(super) fn make_pair(&self, flags: u32, origin: Origin) -> Result<[ARef<File>; 2]> {
+    pub(crate) fn make_pair(
+        &self,
+        flags: u32,
+        origin: Origin,
+        is_bulk: bool,
+    ) -> Result<[ARef<File>; 2]> {
         let (nonblock, packets) = (flags & flags::O_NONBLOCK, flags & flags::O_DIRECT);
-        let (node, bulk) = (
-            Node::new(Kind::Pair, origin)?,
-            flags & uapi::BSDPIPE_BULK != 0,
-        );
+        let node = Node::new(Kind::Pair, origin)?;
         self.fs.with_inode(node.clone(), |inode| {
-            let open =
-                |access, flags| inode.open(End::new(node.clone(), access, false, bulk)?, flags);
+            let open = |access, flags| {
+                let attachment = node.clone().open(access, false, is_bulk)?;
+                inode.open(End::new(attachment), flags)
+            };
             Ok([
                 open(Access::Read, flags::O_RDONLY | nonblock)?,
                 open(Access::Write, flags::O_WRONLY | nonblock | packets)?,

@@ -6,7 +6,15 @@
 //! Linux's pipes, by the rules of `alloc_pipe_info` and `pipe_set_size`.
 
 use super::policy::{self, BULK_CAPACITY, DEFAULT_SLOTS, PAGE_SIZE};
-use crate::platform::{limits, params, prelude::*, task, Origin, Resource, Usage, User};
+use crate::platform::{
+    limits, params,
+    prelude::*,
+    task::{
+        capable,
+        Capability::{SysAdmin, SysResource},
+    },
+    Origin, Resource, Usage,
+};
 
 /// `PIPE_MIN_DEF_BUFFERS`: a new pipe's slots once its user is past `fs.pipe-user-pages-soft`.
 const FEW_SLOTS: usize = 2;
@@ -16,7 +24,7 @@ pub(super) struct Account {
     usage: Usage,
     /// Set if takeover made the pipe.
     linux: Option<limits::UserSlots>,
-    _user: User,
+    pub(super) is_bulk: bool,
 }
 
 /// A user's slots in all: in bsdpipes, and in the pipes that Linux counts.
@@ -34,31 +42,32 @@ impl Totals {
         }
     }
 
-    fn pass_module_limit(self) -> bool {
-        self.ours * PAGE_SIZE > params::max_user_size() && !task::has_cap_sys_resource()
+    fn exceed_module_limit(self) -> bool {
+        self.ours * PAGE_SIZE > params::max_user_size() && !capable(SysResource)
     }
 
-    fn pass_linux_limit(self, limit: usize) -> bool {
-        (1..self.linux).contains(&limit)
-            && !task::has_cap_sys_resource()
-            && !task::has_cap_sys_admin()
+    fn exceed_linux_limit(self, limit: usize) -> bool {
+        (1..self.linux).contains(&limit) && !capable(SysResource) && !capable(SysAdmin)
     }
 
-    fn pass_any_limit(self) -> bool {
+    fn exceed_any_limit(self) -> bool {
         let [soft, hard] = limits::user_pages();
-        self.pass_module_limit() || self.pass_linux_limit(soft) || self.pass_linux_limit(hard)
+        self.exceed_module_limit() || self.exceed_linux_limit(soft) || self.exceed_linux_limit(hard)
     }
 }
 
 impl Account {
-    /// The current user's, with nothing charged yet.
-    pub(super) fn new(origin: Origin) -> Result<Self> {
-        let (_user, usage) = User::current()?;
-        Ok(Self {
-            usage,
+    /// Charges the current user for a new pipe, and gives its number of slots.
+    pub(super) fn open(origin: Origin, wants_bulk: bool) -> Result<(Self, usize)> {
+        let mut this = Self {
+            usage: Usage::current()?,
             linux: (origin == Origin::Takeover).then(limits::UserSlots::current),
-            _user,
-        })
+            is_bulk: false,
+        };
+        let bulk_slots = wants_bulk.then(|| this.charge_bulk()).flatten();
+        this.is_bulk = bulk_slots.is_some();
+        let slots = bulk_slots.map_or_else(|| this.charge_new(), Ok)?;
+        Ok((this, slots))
     }
 
     pub(super) fn origin(&self) -> Origin {
@@ -70,7 +79,7 @@ impl Account {
 
     fn charge(&self, old: usize, new: usize) -> Totals {
         Totals {
-            ours: self.usage.add(Resource::Capacity, new.wrapping_sub(old)),
+            ours: self.usage.account(Resource::Capacity, old, new),
             linux: self.linux.as_ref().map_or(0, |it| it.account(old, new)),
         }
     }
@@ -81,16 +90,16 @@ impl Account {
     }
 
     /// Charges for a new pipe, and gives its slots.
-    pub(super) fn charge_new(&self) -> Result<usize> {
+    fn charge_new(&self) -> Result<usize> {
         let (mut slots, max_size) = (DEFAULT_SLOTS, params::max_size(self.origin()));
-        if slots * PAGE_SIZE > max_size && !task::has_cap_sys_resource() {
+        if slots * PAGE_SIZE > max_size && !capable(SysResource) {
             slots = policy::slots_within(max_size);
         }
         let ([soft, hard], mut totals) = (limits::user_pages(), self.charge(0, slots));
-        if totals.pass_linux_limit(soft) {
+        if totals.exceed_linux_limit(soft) {
             (totals, slots) = (self.charge(slots, FEW_SLOTS), FEW_SLOTS);
         }
-        if totals.pass_linux_limit(hard) || totals.pass_module_limit() {
+        if totals.exceed_linux_limit(hard) || totals.exceed_module_limit() {
             self.refund(slots);
             return Err(ENFILE);
         }
@@ -98,9 +107,9 @@ impl Account {
     }
 
     /// The same for a bulk pipe, if that leaves half of each limit for the pipes that are yet to be made.
-    pub(super) fn charge_bulk(&self) -> Option<usize> {
+    fn charge_bulk(&self) -> Option<usize> {
         let slots = policy::slots_within(BULK_CAPACITY.min(params::max_size(self.origin())));
-        if self.charge(0, slots).times(2).pass_any_limit() {
+        if self.charge(0, slots).times(2).exceed_any_limit() {
             self.refund(slots);
             return None;
         }
@@ -110,11 +119,11 @@ impl Account {
     /// Charges for `new` slots in place of `old`, if the limits allow and `resize` then succeeds.
     pub(super) fn resize(&self, old: usize, new: usize, resize: impl FnOnce() -> Result) -> Result {
         let max_size = params::max_size(self.origin());
-        if new > old && new * PAGE_SIZE > max_size && !task::has_cap_sys_resource() {
+        if new > old && new * PAGE_SIZE > max_size && !capable(SysResource) {
             return Err(EPERM);
         }
         let totals = self.charge(old, new);
-        let result = match new > old && totals.pass_any_limit() {
+        let result = match new > old && totals.exceed_any_limit() {
             true => Err(EPERM),
             false => resize(),
         };
@@ -123,7 +132,7 @@ impl Account {
 
     /// Charges for holding `bytes` of a writer's pages, if the user may.
     pub(super) fn charge_loan(&self, bytes: usize) -> Option<LoanCharge<'_>> {
-        let total = self.usage.add(Resource::Lent, bytes);
+        let total = self.usage.account(Resource::Lent, 0, bytes);
         Some(LoanCharge(&self.usage, bytes)).filter(|_| total <= params::max_user_pinned())
     }
 }
@@ -133,6 +142,6 @@ pub(super) struct LoanCharge<'a>(&'a Usage, usize);
 
 impl Drop for LoanCharge<'_> {
     fn drop(&mut self) {
-        self.0.sub(Resource::Lent, self.1);
+        self.0.account(Resource::Lent, self.1, 0);
     }
 }

@@ -13,14 +13,14 @@
 use super::{
     account::LoanCharge,
     policy::{MAX_LOAN, PAGE_SIZE},
-    side::Role,
     slots::{self, Consumer, Producer, LENT, WRITING},
     state::{Loan, Pipe},
     wait,
+    wake::Role,
 };
 use crate::platform::{
     iov, params, prelude::*, smp_mb, time, Awaited, Band, Event, IovIterDest, IovIterSource, Sleep,
-    SourcePages, WaitQueue, WhyRecall,
+    UserPages, WaitQueue, WhyRecall,
 };
 
 /// Holds the pages that are present under the rest of a write, if they cover the `least` bytes that fit.
@@ -33,7 +33,7 @@ pub(super) fn hold<'a>(
 ) -> Option<(KBox<Loan>, LoanCharge<'a>)> {
     let (left, most) = (source.len(), source.len().min(MAX_LOAN));
     let charge = pipe.account.charge_loan(iov::footprint(source, most))?;
-    let pages = SourcePages::get(source, most).ok()?;
+    let pages = UserPages::get(source, most).ok()?;
     let len = match pages.len() {
         len if len == left => len,
         len => len - len % PAGE_SIZE,
@@ -70,8 +70,8 @@ pub(super) fn lend(
 
 /// Tells the readers of lent bytes, as Linux's writer does each time that it refills the pipe.
 fn announce(pipe: &Pipe, was_empty: bool) {
-    let is_news = was_empty || pipe.sides.has_edge_poller.load() != 0;
-    pipe.sides.notify(Role::Reader, is_news, false);
+    let would_wake = was_empty || pipe.sides.has_edge_poller.load() != 0;
+    pipe.notify(Role::Reader, would_wake, false);
     pipe.sides.readers.fasync.send(Band::In);
 }
 
@@ -86,7 +86,7 @@ fn wait_for_reader(pipe: &Pipe) -> WhyRecall {
     let (start, limit) = (time::jiffies(), time::msecs_to_jiffies(params::loan_ms()));
     let reason = || match () {
         () if is_due(pipe) => Some(WhyRecall::Fits),
-        () if pipe.contenders.load() != 0 => Some(WhyRecall::Displaced),
+        () if pipe.lock_waiters.load() != 0 => Some(WhyRecall::Displaced),
         () if !pipe.has(Role::Reader) => Some(WhyRecall::Closed),
         () => (time::jiffies_since(start) >= limit).then_some(WhyRecall::Late),
     };

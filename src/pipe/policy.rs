@@ -48,9 +48,9 @@ pub(crate) fn slots_within(bytes: usize) -> usize {
     1 << (bytes / PAGE_SIZE).checked_ilog2().unwrap_or(0)
 }
 
-/// Whether `len` bytes, the odd part of a write, join a slot whose bytes reach `end` in their page.
+/// Whether `len` bytes, the odd part of a write, are merged into a slot whose bytes reach `end` in their page.
 #[inline(always)]
-pub(crate) fn can_join(end: usize, len: usize) -> bool {
+pub(crate) fn can_merge(end: usize, len: usize) -> bool {
     end != 0 && len != 0 && end + len <= PAGE_SIZE
 }
 

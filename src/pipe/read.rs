@@ -5,11 +5,10 @@
 use super::{
     direct,
     policy::{self, PAGE_SIZE, PIECE_SLOTS},
-    side::Role,
-    sides::Sides,
     slots::{Consumer, LENT, WRITING},
     state::Pipe,
     wait::{self, Waiter},
+    wake::{Role, Sides},
 };
 use crate::platform::{prelude::*, Band, IovIterDest, State};
 
@@ -19,36 +18,32 @@ pub(crate) fn read(pipe: &Pipe, dest: &mut IovIterDest<'_>, wait: bool) -> Resul
     if dest.is_empty() {
         return Ok(0);
     }
-    pipe.output.read_size.set(dest.len());
-    let result = match pipe.is_readable() {
+    pipe.set_read_size(dest.len());
+    let mut result = match pipe.is_readable() {
         true => take_turn(pipe, dest, false),
         false => Ok(0),
     };
     if result == Ok(0) {
-        return wait_and_read(pipe, dest, wait);
+        result = wait_and_read(pipe, dest, wait);
     }
-    pipe.sides.writers.fasync.send(Band::Out);
+    // As in `anon_pipe_read`, even a read that finds nothing does this, unless a signal ends its wait.
+    if result != Err(ERESTARTSYS) {
+        pipe.sides.writers.fasync.send(Band::Out);
+    }
     result
 }
 
 #[inline(never)]
 fn wait_and_read(pipe: &Pipe, dest: &mut IovIterDest<'_>, wait: bool) -> Result<usize> {
     let mut waiter = Waiter::new(pipe, Role::Reader);
-    let result = loop {
-        match waiter.until_data(wait) {
-            Ok(true) => {}
-            Ok(false) => break Ok(0),
-            Err(error) if error == EAGAIN => break Err(error),
-            Err(error) => return Err(error),
-        }
+    while waiter.until_data(wait)? {
         match take_turn(pipe, dest, waiter.has_waited) {
             // Another reader was quicker.
             Ok(0) => {}
-            result => break result,
+            result => return result,
         }
-    };
-    pipe.sides.writers.fasync.send(Band::Out);
-    result
+    }
+    Ok(0)
 }
 
 /// Takes all that is there, as far as `dest` holds it, and then frees the slots at one instant.
@@ -81,11 +76,11 @@ fn take_rest(
     has_waited: bool,
 ) -> Result<usize> {
     let (is_copying, is_large) = (
-        &pipe.sides.history(Role::Reader).is_copying,
+        &pipe.sides.hints(Role::Reader).is_copying,
         len > PIECE_SLOTS * PAGE_SIZE,
     );
     if is_large {
-        pipe.sides.readers.note_cpu();
+        pipe.sides.readers.cpu.update();
         is_copying.set(1);
     }
     let (mut lent, mut has_met_loan) = (0, false);
@@ -138,9 +133,8 @@ fn end_turn(
     if before.has(LENT) {
         direct::after_read(pipe);
     } else if used < before.used() {
-        let may_put_off =
-            is_stream && policy::is_below_low_water(slots.saturating_sub(used), slots);
-        sides.notify(Role::Writer, before.used() >= slots, may_put_off);
+        let may_defer = is_stream && policy::is_below_low_water(slots.saturating_sub(used), slots);
+        pipe.notify(Role::Writer, before.used() >= slots, may_defer);
     }
     if used == 0 {
         Sides::expect_wait(sides);

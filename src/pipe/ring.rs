@@ -14,7 +14,7 @@ use core::mem;
 
 #[derive(Default)]
 pub(super) struct Ring {
-    /// The page that was filled last, and where the last slot ends in it; 0 if no write may join that.
+    /// The page that was filled last, and where the last slot ends in it; 0 if no write may be merged into that.
     newest: Option<Page>,
     end: usize,
     /// A quiet pipe's other page.
@@ -87,25 +87,21 @@ impl Ring {
         let (oldest, newest) = self.ends();
         let buffer = fill(oldest.as_ref().ok_or(ENOMEM)?)?;
         mem::swap(oldest, newest);
-        self.end = if buffer.can_be_joined() {
-            buffer.end()
-        } else {
-            0
-        };
+        self.end = if buffer.can_merge() { buffer.end() } else { 0 };
         let next = self.oldest.wrapping_add(1);
         self.oldest = if next < self.older.len() { next } else { 0 };
         self.filled = self.filled.wrapping_add(1);
         Ok(buffer)
     }
 
-    /// The last slot's page and where its bytes end, if `len` more may join them.
+    /// The last slot's page and where its bytes end, if `len` more may be merged with them.
     #[inline(always)]
-    pub(super) fn joinable(&self, len: usize) -> Option<(&Page, usize)> {
-        let end = Some(self.end).filter(|&end| policy::can_join(end, len))?;
+    pub(super) fn mergeable(&self, len: usize) -> Option<(&Page, usize)> {
+        let end = Some(self.end).filter(|&end| policy::can_merge(end, len))?;
         Some((self.newest.as_ref()?, end))
     }
 
-    /// Sets where the last slot ends. With 0, no write joins it.
+    /// Sets where the last slot ends. With 0, no write is merged into it.
     pub(super) fn set_end(&mut self, end: usize) {
         self.end = end;
     }

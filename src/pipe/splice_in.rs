@@ -3,9 +3,9 @@
 //! How a splice puts buffers into the pipe: a slot for each, however long or short it is.
 
 use super::{
-    side::Role,
     slots::{Producer, Take, RESERVED, WRITING},
     state::Pipe,
+    wake::Role,
 };
 use crate::platform::{prelude::*, Band, Event, HowPages, PipeBuffer, WaitQueue};
 use core::mem;
@@ -48,7 +48,7 @@ impl<'a> SpliceIn<'a> {
             return Ok(None);
         }
         if is_prompt {
-            pipe.sides.writers.note_cpu();
+            pipe.sides.writers.cpu.update();
             producer.publish(WRITING, 0);
         }
         let added = Added {
@@ -137,9 +137,9 @@ impl<'a> SpliceIn<'a> {
         result
     }
 
-    /// Sees to it that the next write joins the last slot just if it would on Linux.
+    /// Sees to it that the next write is merged into the last slot just if it would on Linux.
     ///
-    /// A buffer that `write` made and `splice` has moved whole can still be joined. Its old pipe may be
+    /// A buffer that `write` made and `splice` has moved whole can still be merged into. Its old pipe may be
     /// writing behind it, so this one needs a copy.
     fn adopt_last(&mut self) {
         let Some(index) = self.producer.staged().checked_sub(1) else {
@@ -147,7 +147,7 @@ impl<'a> SpliceIn<'a> {
         };
         self.producer.ring.set_end(0);
         let last = self.producer.staged_mut(index);
-        if last.is_some_and(|it| it.can_be_joined()) && self.copy_staged(index).is_err() {
+        if last.is_some_and(|it| it.can_merge()) && self.copy_staged(index).is_err() {
             self.producer.staged_mut(index).map(PipeBuffer::seal);
         }
     }

@@ -3,11 +3,11 @@
 //! How a splice takes buffers out of the pipe. It never waits for more, and drops no part of a packet.
 
 use super::{
-    side::Role,
     slots::{Consumer, Producer, Take, LENT, WRITING},
     splice_in::SpliceIn,
     state::Pipe,
     wait,
+    wake::Role,
 };
 use crate::platform::{prelude::*, Band, Event, HowPages, PipeBuffer, WaitQueue};
 use core::ptr;
@@ -57,7 +57,7 @@ pub(crate) fn drain(
     is_copy: bool,
     mut write: impl FnMut(&mut Consumer<'_>, usize) -> Result<usize>,
 ) -> Result<Option<usize>> {
-    pipe.output.read_size.set(0);
+    pipe.set_read_size(0);
     let (mut consumer, mut done, mut is_empty) = (pipe.slots.consumer()?, 0, true);
     let (result, before) = loop {
         let mut result = match consumer.state().has(WRITING | LENT) {
@@ -111,7 +111,7 @@ pub(crate) fn try_offer(
     take: Take,
     accept: impl FnMut(&mut PipeBuffer, usize) -> Result,
 ) -> Result<usize> {
-    pipe.output.read_size.set(0);
+    pipe.set_read_size(0);
     let mut consumer = pipe.slots.try_consumer().ok_or(EBUSY)?;
     let producer = pipe.slots.try_producer().ok_or(EBUSY)?;
     let (moved, has_freed) = pass(pipe, (&mut consumer, &producer), (max, take), accept)?;
@@ -126,7 +126,7 @@ pub(crate) fn try_offer(
 ///
 /// Gives `None` if `to` is full, or has no reader.
 pub(crate) fn between(from: &Pipe, to: &Pipe, max: usize, take: Take) -> Result<Option<usize>> {
-    from.output.read_size.set(0);
+    from.set_read_size(0);
     let mut consumer = from.slots.consumer()?;
     let (source, destination) = match ptr::from_ref(from) < ptr::from_ref(to) {
         true => (from.producer()?, to.wait_for_producer(true)?),

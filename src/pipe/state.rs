@@ -4,45 +4,24 @@
 
 use super::{
     account::Account,
+    counters::{Input, Output, Waits},
     policy::{self, PAGE_SIZE},
     ring::Ring,
-    side::Role,
-    sides::Sides,
     slots::{self, Consumer, Producer, Slots, LENT, RESERVED},
+    wake::{Role, Sides},
 };
 use crate::platform::{
     self, new_mutex, params, prelude::*, smp_mb, task, time, AtomicUsize, Event, FasyncList, Mutex,
-    Origin, Page, PipeBuffer, Reclaimable, RelaxedAtomic, SourcePages, State, Ticking, WaitQueue,
+    Origin, Page, PipeBuffer, Reclaimable, RelaxedAtomic, State, UserPages, WaitQueue, WithTimer,
     MAX_SLOTS,
 };
 
 /// Pages that a waiting writer has lent. See `direct.rs`.
 pub(super) struct Loan {
-    pub(super) pages: SourcePages,
+    pub(super) pages: UserPages,
     /// How many of their bytes are lent, and how many of those the reader has taken.
     pub(super) len: usize,
     pub(super) taken: usize,
-}
-
-/// Totals that the producer keeps, in bytes unless they count loans.
-#[derive(Default)]
-pub(super) struct Input {
-    /// What has entered with no copy.
-    pub(super) referred: RelaxedAtomic,
-    pub(super) loans: RelaxedAtomic,
-    pub(super) recalls: RelaxedAtomic,
-}
-
-/// Totals that the consumer keeps, in bytes.
-#[derive(Default)]
-pub(super) struct Output {
-    /// What has been taken from the slots.
-    pub(super) delivered: RelaxedAtomic,
-    /// What splices have taken with no copy.
-    pub(super) passed: RelaxedAtomic,
-    pub(super) direct: RelaxedAtomic,
-    /// How much the last read asked for; 0 after a splice.
-    pub(super) read_size: RelaxedAtomic,
 }
 
 /// A pipe. With its reference count it fits in 1 KiB, and its slots come with the first write.
@@ -52,35 +31,32 @@ pub(super) struct Output {
 #[repr(C)]
 pub(crate) struct Pipe {
     #[pin]
-    pub(super) sides: Ticking<Sides>,
+    pub(super) sides: WithTimer<Sides>,
+    pub(super) account: Account,
     #[pin]
     pub(super) slots: Reclaimable<Slots>,
     pub(super) output: Output,
+    pub(super) input: Input,
+    pub(super) id: usize,
     /// The value of `jiffies` when the pipe was last read or written.
     last_used: RelaxedAtomic,
     #[pin]
     pub(super) loan: Mutex<Option<KBox<Loan>>>,
-    pub(super) id: usize,
-    pub(super) input: Input,
-    pub(super) account: Account,
     /// The slots that the lender would need for the rest of its write. Written under the loan's lock.
     pub(super) lender_needs: AtomicUsize,
-    /// The calls that wait for the producer's lock.
-    pub(super) contenders: AtomicUsize,
-    is_bulk: bool,
+    /// How many calls wait for the producer's lock. A lender holds that, so it gives up for them.
+    pub(super) lock_waiters: AtomicUsize,
 }
 
 impl Pipe {
-    /// A pipe with no open files, charged to the current user. It is a bulk pipe if that is `wanted`
-    /// and the user can afford one.
+    /// A pipe with no open files, charged to the current user. It is a bulk pipe if the caller
+    /// `wants_bulk`, and the user's limits allow.
     pub(crate) fn new(id: usize, origin: Origin, wants_bulk: bool) -> impl PinInit<Self, Error> {
         pin_init_scope(move || {
-            let account = Account::new(origin)?;
-            let bulk = wants_bulk.then(|| account.charge_bulk()).flatten();
-            let slots = bulk.map_or_else(|| account.charge_new(), Ok)?;
+            let (account, slots) = Account::open(origin, wants_bulk)?;
             // Nothing can fail from here, so the drop will refund that.
             Ok(try_pin_init!(Self {
-                sides <- Ticking::new(Sides::new()),
+                sides <- WithTimer::new(Sides::new()),
                 slots <- Reclaimable::new(Slots::new(slots)),
                 output: Output::default(),
                 last_used: RelaxedAtomic::new(time::jiffies()),
@@ -89,8 +65,7 @@ impl Pipe {
                 account,
                 loan <- new_mutex!(None, c"bsdpipe::loan"),
                 lender_needs: AtomicUsize::new(0),
-                contenders: AtomicUsize::new(0),
-                is_bulk: bulk.is_some(),
+                lock_waiters: AtomicUsize::new(0),
             }? Error))
         })
     }
@@ -183,7 +158,7 @@ impl Pipe {
     }
 
     pub(crate) fn is_bulk(&self) -> bool {
-        self.is_bulk
+        self.account.is_bulk
     }
 
     /// What `F_GETPIPE_SZ` gives.
@@ -227,14 +202,14 @@ impl Pipe {
     /// The same, and ends any loan, since a lender keeps the lock. See [`Slots::producer`] for `nested`.
     #[inline(never)]
     pub(super) fn wait_for_producer(&self, nested: bool) -> Result<Producer<'_>> {
-        self.contenders.add_return(1);
+        self.lock_waiters.add_return_relaxed(1);
         // Either a lender sees that, or we see its loan.
         smp_mb();
         if self.slots.state().has(LENT) {
             self.sides.first_writer.wake_all();
         }
         let producer = self.slots.producer(nested);
-        self.contenders.sub_return(1);
+        self.lock_waiters.add_return_relaxed(usize::MAX);
         producer
     }
 
@@ -271,11 +246,35 @@ impl Pipe {
 
     #[inline(never)]
     fn add_page(&self, ring: &mut Ring, used: usize) -> Result {
-        if ring.note_allocation(used) && self.slots.watch().is_ok() {
+        if ring.note_allocation(used) && self.slots.enable_reclaim().is_ok() {
             // Without a larger ring the pipe is only slower.
             let _ = ring.grow(self.slots.limit());
         }
         Page::new().map(|page| ring.add(page))
+    }
+
+    pub(super) fn waits(&self, role: Role) -> &Waits {
+        match role {
+            Role::Reader => &self.output.waits,
+            Role::Writer => &self.input.waits,
+        }
+    }
+
+    /// See [`Sides::notify`].
+    #[inline(always)]
+    pub(super) fn notify(&self, role: Role, would_wake: bool, may_defer: bool) {
+        if self.sides.notify(role, would_wake, may_defer) {
+            self.waits(role.other()).wakeups_saved.add(1);
+        }
+    }
+
+    /// Tells writers how much the readers take at a time. A splice gives 0, as it cannot take a loan.
+    #[inline(always)]
+    pub(super) fn set_read_size(&self, size: usize) {
+        self.sides
+            .hints(Role::Reader)
+            .read_size
+            .set_if_changed(size);
     }
 
     /// Notes that the pipe was read or written when `jiffies` had this value.

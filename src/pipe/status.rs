@@ -4,7 +4,6 @@
 
 use super::{
     policy::PAGE_SIZE,
-    side::Role,
     slots::{self, Consumer},
     state::Pipe,
 };
@@ -14,7 +13,7 @@ use crate::platform::Origin;
 pub(crate) fn status(pipe: &Pipe, mut show: impl FnMut(&str, usize)) {
     let (sides, input, output) = (&pipe.sides, &pipe.input, &pipe.output);
     let (readers, writers) = (&sides.readers, &sides.writers);
-    let (reading, writing) = (sides.history(Role::Reader), sides.history(Role::Writer));
+    let (reading, writing) = (&output.waits, &input.waits);
     let lent = pipe.loan.lock().as_ref().map_or(0, |it| it.len - it.taken);
     let used = pipe.slots.state().used();
     let room = pipe.capacity().saturating_sub(used * PAGE_SIZE);
@@ -43,8 +42,8 @@ pub(crate) fn status(pipe: &Pipe, mut show: impl FnMut(&str, usize)) {
     show("writers", writers.files());
     show("readers_waiting", readers.asleep());
     show("writers_waiting", writers.asleep());
-    show("read_wait_ms", readers.ms_asleep(reading));
-    show("write_wait_ms", writers.ms_asleep(writing));
+    show("read_wait_ms", reading.ms_asleep(readers.asleep() != 0));
+    show("write_wait_ms", writing.ms_asleep(writers.asleep() != 0));
     show("idle_ms", pipe.idle_ms());
     show(
         "page_bytes",

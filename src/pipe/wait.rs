@@ -1,13 +1,12 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Waiting: spin or sleep. `sides.rs` is the other half, and says why no wake-up is lost.
+//! Waiting: spin or sleep. `wake.rs` is the other half, and says why no wake-up is lost.
 
 use super::{
-    policy::{Spin, SETTLE_MS},
-    side::Role,
-    sides::Sides,
+    policy::SETTLE_MS,
     slots::{self, Consumer, LENT, RESERVED, WRITING},
     state::Pipe,
+    wake::{Role, Sides},
 };
 use crate::platform::{params, prelude::*, smp_mb, task, time, Awaited, Event, Sleep, WaitQueue};
 
@@ -102,7 +101,7 @@ impl<'a> Waiter<'a> {
         while !is_settled() {
             self.has_waited = true;
             // Its wake-up may have been put off.
-            if pipe.sides.writers.is_owed.load() != 0 {
+            if pipe.sides.writers.is_deferred.load() != 0 {
                 pipe.sides.wake(Role::Writer, WaitQueue::wake_one);
             }
             let how = Sleep::Until(start.wrapping_add(limit));
@@ -164,7 +163,7 @@ pub(crate) fn wait_for_room(pipe: &Pipe, wait: bool) -> Result {
 pub(super) fn wait_for_piece(pipe: &Pipe, consumer: &mut Consumer<'_>) -> Result {
     let (seen, max_ns) = (consumer.state(), params::spin_ns());
     let ready = || pipe.slots.state() != seen;
-    if pipe.sides.writers.is_cross_cpu()
+    if pipe.sides.writers.cpu.is_remote()
         && spin(pipe, Awaited::Piece, time::local_clock(), max_ns, ready).0
     {
         consumer.refresh();
@@ -199,29 +198,29 @@ pub(super) fn spin_or_sleep(
     ready: impl Fn() -> bool,
 ) -> Result {
     let (sides, role) = (&pipe.sides, role_of(awaited));
-    let (us, history) = (sides.of(role), sides.history(role));
+    let (us, hints, waits) = (sides.of(role), sides.hints(role), pipe.waits(role));
     let sleep = || {
         Sides::expect_wait(sides);
         pipe.trace(Event::Sleep { awaited });
-        us.sleep(history, queue, how, &ready)
+        us.sleep(waits, queue, how, &ready)
     };
-    us.note_cpu();
+    us.cpu.update();
     // A task that spins would always be served before those that sleep or poll.
     let would_jump_queue = how == Sleep::Exclusive && (us.asleep() != 0 || queue.is_active());
-    if !sides.of(role.other()).is_cross_cpu() || would_jump_queue {
+    if !sides.of(role.other()).cpu.is_remote() || would_jump_queue {
         return sleep();
     }
 
-    let (mut account, cost_ns) = (Spin::unpack(history.spin.get()), history.cost_ns.get());
+    let (mut account, cost_ns) = (hints.spin(), hints.sleep_cost_ns.get());
     let start_ns = time::local_clock();
     let (came, spun_ns) = spin(pipe, awaited, start_ns, account.limit_ns(cost_ns), &ready);
     account = account.after_spin(spun_ns, came, cost_ns);
     let result = if came { Ok(()) } else { sleep() };
-    let waited_ns = history.woken_ns.get().wrapping_sub(start_ns);
+    let waited_ns = hints.woken_ns.get().wrapping_sub(start_ns);
     if !came && waited_ns as isize >= 0 {
         account = account.after_sleep(waited_ns, cost_ns);
     }
-    history.spin.set(account.pack());
+    hints.set_spin(account);
     result
 }
 
@@ -238,12 +237,11 @@ fn spin(
     ready: impl Fn() -> bool,
 ) -> (bool, usize) {
     let (role, max_ns) = (role_of(awaited), params::spin_ns());
-    let is_copying = &pipe.sides.history(role.other()).is_copying;
+    let is_copying = &pipe.sides.hints(role.other()).is_copying;
     let is_free = || awaited != Awaited::Loan && is_copying.get() != 0;
     if max_ns == 0 || limit_ns == 0 && !is_free() || !task::may_spin() {
         return (false, 0);
     }
-    pipe.sides.history(role).spins.add(1);
     let (mut ns, mut counted_ns) = (0, 0);
     let came = loop {
         task::cpu_relax();
@@ -258,6 +256,10 @@ fn spin(
             break ready();
         }
     };
+    let waits = pipe.waits(role);
+    waits.spins.add(1);
+    waits.spin_ns.add(ns);
+    waits.wakeups_saved.add(came.into());
     pipe.trace(Event::Spin { awaited, ns, came });
     (came, counted_ns)
 }

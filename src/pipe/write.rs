@@ -2,21 +2,20 @@
 
 //! The write path, from top to bottom.
 //!
-//! As in `anon_pipe_write`, the first `len % PAGE_SIZE` bytes join the last slot if they fit there, and
+//! As in `anon_pipe_write`, the first `len % PAGE_SIZE` bytes are merged into the last slot if they fit there, and
 //! the rest take a slot for each page. A *turn* under the producer's lock writes what there is room for.
 
-mod lend;
-
 use super::{
-    policy::{self, PAGE_SIZE, PIECE_SLOTS},
-    side::Role,
-    sides::Sides,
+    direct,
+    policy::{self, Candidate, PAGE_SIZE, PIECE_SLOTS},
     slots::{self, Producer, LENT, RESERVED, WRITING},
-    state::Pipe,
+    state::{Loan, Pipe},
     wait::Waiter,
+    wake::{Role, Sides},
 };
 use crate::platform::{
-    iov, params, prelude::*, Band, Event, IovIterSource, Page, PipeBuffer, WaitQueue, WhyRing,
+    iov, params, prelude::*, task, Band, Event, IovIterSource, Page, PipeBuffer, WaitQueue,
+    WhyRecall, WhyRing,
 };
 use core::{mem, ops::Range};
 
@@ -71,7 +70,7 @@ fn write_small(pipe: &Pipe, source: &mut IovIterSource<'_>) -> Option<Result> {
         return None;
     }
     let (is_empty, mut was_empty) = (producer.state().is_empty(), false);
-    let result = match join(&mut producer, source, len, 0) {
+    let result = match merge(&mut producer, source, len, 0) {
         Ok(false) if producer.room() == 0 && !(is_empty && producer.prepare().is_ok()) => {
             return None
         }
@@ -93,7 +92,7 @@ fn write_small(pipe: &Pipe, source: &mut IovIterSource<'_>) -> Option<Result> {
                 },
             )
         }
-        joined => joined.map(drop),
+        merged => merged.map(drop),
     };
     let (bytes, why) = (if result.is_ok() { len } else { 0 }, WhyRing::Threshold);
     if bytes != 0 {
@@ -111,24 +110,24 @@ fn copy_into(page: &Page, source: &mut IovIterSource<'_>, len: usize) -> Result<
 
 /// Adds `len` bytes to the last slot and sets `flags`, if they fit there. Says whether they did.
 #[inline(always)]
-fn join(
+fn merge(
     producer: &mut Producer<'_>,
     source: &mut IovIterSource<'_>,
     len: usize,
     flags: u8,
 ) -> Result<bool> {
-    if producer.state().is_empty() || producer.ring.joinable(len).is_none() {
+    if producer.state().is_empty() || producer.ring.mergeable(len).is_none() {
         return Ok(false);
     }
     iov::attempt(
         source,
         #[inline(always)]
         |source| {
-            let (page, start) = producer.ring.joinable(len).ok_or(EINVAL)?;
+            let (page, start) = producer.ring.mergeable(len).ok_or(EINVAL)?;
             page.fill(start..start + len, source)?;
             producer.ring.set_end(start + len);
             // If the reader has freed the slot meanwhile, this write comes after that read.
-            Ok(producer.join(len, flags))
+            Ok(producer.merge(len, flags))
         },
     )
 }
@@ -143,12 +142,12 @@ fn end_turn(
     was_empty: bool,
 ) {
     let (sides, slots) = (&pipe.sides, pipe.slots.limit());
-    let may_put_off = whole != 0
+    let may_defer = whole != 0
         && sides.note_call(Role::Writer, &mut producer.streak, whole, has_waited, slots)
         && policy::is_below_low_water(producer.state().used(), slots);
     drop(producer);
-    let is_news = was_empty || sides.has_edge_poller.load() != 0;
-    sides.notify(Role::Reader, is_news, may_put_off);
+    let would_wake = was_empty || sides.has_edge_poller.load() != 0;
+    pipe.notify(Role::Reader, would_wake, may_defer);
     sides.readers.fasync.send(Band::In);
 }
 
@@ -187,7 +186,7 @@ struct Write<'a, 'data> {
     len: usize,
     /// The bytes that the reader has, or will get.
     done: usize,
-    /// It has yet to have a turn. Linux tries to join the last slot only in the first.
+    /// It has yet to have a turn. Linux tries to merge into the last slot only in the first.
     is_new: bool,
     /// It has set [`RESERVED`].
     has_reserved: bool,
@@ -283,7 +282,7 @@ impl Write<'_, '_> {
         let room = producer.room() * PAGE_SIZE;
         let odd = self.len % PAGE_SIZE;
         let fits =
-            self.len <= room || self.len - odd <= room && producer.ring.joinable(odd).is_some();
+            self.len <= room || self.len - odd <= room && producer.ring.mergeable(odd).is_some();
         !fits && self.mode.wait && self.waiter.give_way()
     }
 
@@ -291,7 +290,7 @@ impl Write<'_, '_> {
     fn append(&mut self, producer: &mut Producer<'_>) -> Result {
         let odd = self.len % PAGE_SIZE;
         let flags = if odd < self.len { WRITING } else { 0 };
-        if mem::take(&mut self.is_new) && join(producer, self.source, odd, flags)? {
+        if mem::take(&mut self.is_new) && merge(producer, self.source, odd, flags)? {
             self.count(odd, WhyRing::Threshold);
         }
         if self.done == self.len {
@@ -306,6 +305,88 @@ impl Write<'_, '_> {
         self.fill(producer, 0..self.source.len(), why, copy)
     }
 
+    /// Makes one loan after another, for as long as that is right. Gives the reason for copying the rest.
+    #[inline(never)]
+    fn lend_all(&mut self, producer: &mut Producer<'_>) -> Result<WhyRing> {
+        loop {
+            if let Err(why) = self.choose(producer) {
+                return Ok(why);
+            }
+            let least = self.source.len().min(producer.room() * PAGE_SIZE);
+            if !params::is_adaptive() {
+                // Only as far as Linux's `write` would fault before it had to wait.
+                iov::fault_in_readable(self.source, least);
+            }
+            let Some((loan, _charge)) = direct::hold(self.pipe, self.source, least) else {
+                // The copy takes the page faults, and finds the bad address if that is what it was.
+                return Ok(*self.ring_only.insert(WhyRing::Unpinnable));
+            };
+            let needs = self.source.len().div_ceil(PAGE_SIZE);
+            // A loan that fills the pipe keeps others out, so it owes them a wake-up.
+            self.waiter.has_waited |= needs >= producer.room();
+            let (loan, why) = direct::lend(self.pipe, producer, loan, needs).ok_or(EAGAIN)?;
+            self.source.advance(loan.taken);
+            self.done += loan.taken;
+            if loan.taken < loan.len {
+                self.recall(producer, &loan, why);
+                return Ok(WhyRing::Recalled);
+            }
+        }
+    }
+
+    /// Ring or direct, for the rest of the write?
+    fn choose(&mut self, producer: &Producer<'_>) -> core::result::Result<(), WhyRing> {
+        let (pipe, mindirect) = (self.pipe, params::mindirect());
+        self.ring_only.map_or(Ok(()), Err)?;
+        if !policy::may_lend(self.source.len(), mindirect) {
+            return Err(WhyRing::Threshold);
+        }
+        if params::is_adaptive() {
+            let write = Candidate {
+                room: producer.room() * PAGE_SIZE,
+                cross_cpu: pipe.sides.readers.cpu.is_remote(),
+                left: self.source.len(),
+                contiguous: iov::contiguous_len(self.source),
+                capacity: pipe.capacity(),
+                read_size: pipe.sides.hints(Role::Reader).read_size.get(),
+            };
+            policy::goes_direct(write, mindirect)?;
+        }
+        // Pollers too: a pipe with a loan is full, so one loan after another would starve them.
+        let writers = &pipe.sides.writers;
+        if writers.asleep() != 0 || writers.queue.is_active() || pipe.lock_waiters.load() != 0 {
+            return Err(WhyRing::Busy);
+        }
+        match task::signal_pending() {
+            true => Err(WhyRing::Signal),
+            false => Ok(()),
+        }
+    }
+
+    /// Copies what fits of a loan that was not taken whole.
+    ///
+    /// It copies from the pages, since `poll` has shown their bytes and their mapping may have gone.
+    fn recall(&mut self, producer: &mut Producer<'_>, loan: &Loan, why: WhyRecall) {
+        let mut next = loan.taken;
+        let copy = |source: &mut IovIterSource<'_>, page: &Page, range: Range<usize>| {
+            let len = range.len();
+            if page.as_dest(range, |dest| loan.pages.copy_to(next, len, dest)) < len {
+                return Err(EFAULT);
+            }
+            source.advance(len);
+            next += len;
+            Ok(())
+        };
+        // After a memory error, or with no memory, the plain copy meets the same and reports it.
+        let _ = self.fill(producer, loan.taken..loan.len, WhyRing::Recalled, copy);
+        let (left, kept) = (loan.len - loan.taken, next - loan.taken);
+        self.pipe.input.recalls.add(1);
+        self.pipe.trace(Event::Recall { left, kept, why });
+        if why == WhyRecall::Displaced || loan.taken == 0 {
+            self.ring_only = Some(WhyRing::Recalled);
+        }
+    }
+
     /// Stages a slot for each page's worth of `bytes` while there is room, with `copy` to fill it.
     #[inline(always)]
     fn fill(
@@ -316,10 +397,10 @@ impl Write<'_, '_> {
         mut copy: impl FnMut(&mut IovIterSource<'_>, &Page, Range<usize>) -> Result,
     ) -> Result {
         let (pipe, start, packets) = (self.pipe, bytes.start, self.mode.packets);
-        let is_copying = &pipe.sides.history(Role::Writer).is_copying;
-        let in_pieces = bytes.len() > PIECE_SLOTS * PAGE_SIZE && pipe.sides.readers.is_cross_cpu();
+        let is_copying = &pipe.sides.hints(Role::Writer).is_copying;
+        let in_pieces = bytes.len() > PIECE_SLOTS * PAGE_SIZE && pipe.sides.readers.cpu.is_remote();
         if in_pieces {
-            pipe.sides.writers.note_cpu();
+            pipe.sides.writers.cpu.update();
             is_copying.set(1);
         }
         let (mut room, mut result) = (producer.room(), Ok(()));

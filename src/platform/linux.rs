@@ -3,13 +3,16 @@
 //! The back end for the kernel.
 
 pub(crate) mod params;
+mod user;
 
+pub(crate) use self::user::{Resource, Usage};
 pub(crate) use crate::sys::{
-    iov, memory, new_mutex, pipe_limits as limits, smp_mb, task, time,
-    user::{Resource, Usage, User},
-    AtomicUsize, Band, Consumer, FasyncList, Mutex, Page, PipeBuffer, Producer, Queue, Reclaim,
-    Reclaimable, RelaxedAtomic, Sleep, SourcePages, State, Tick, Ticking, WaitChannel, WaitQueue,
-    MAX_SLOTS,
+    atomic::{smp_mb, AtomicUsize, RelaxedAtomic},
+    ftrace::pipe_limits as limits,
+    mm::{iov, memory, Page, PipeBuffer, Reclaim, Reclaimable, UserPages},
+    queue::{Consumer, Producer, Queue, State, MAX_SLOTS},
+    sync::{new_mutex, Band, FasyncList, Mutex, Sleep, Tick, WaitChannel, WaitQueue, WithTimer},
+    task, time,
 };
 pub(crate) use kernel::iov::{IovIterDest, IovIterSource};
 

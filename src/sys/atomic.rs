@@ -16,12 +16,6 @@ const IS_X86: bool = cfg!(CONFIG_X86);
 #[repr(transparent)]
 pub(crate) struct AtomicUsize(Atomic<usize>);
 
-impl Default for AtomicUsize {
-    fn default() -> Self {
-        Self::new(0)
-    }
-}
-
 impl AtomicUsize {
     pub(crate) const fn new(value: usize) -> Self {
         Self(Atomic::new(value))
@@ -67,20 +61,20 @@ impl AtomicUsize {
         self.0.cmpxchg(old, new, Full).is_ok()
     }
 
-    /// Adds atomically, with no ordering, and gives the sum.
-    pub(crate) fn add_return(&self, value: usize) -> usize {
+    /// `atomic_add_return_relaxed`: gives the sum, and orders nothing.
+    pub(crate) fn add_return_relaxed(&self, value: usize) -> usize {
         self.0.fetch_add(value, Relaxed).wrapping_add(value)
-    }
-
-    /// Subtracts atomically, with no ordering, and gives the difference.
-    pub(crate) fn sub_return(&self, value: usize) -> usize {
-        self.0.fetch_sub(value, Relaxed).wrapping_sub(value)
     }
 }
 
 /// A statistic or a hint. It may be stale, and a race may lose an update.
-#[derive(Default)]
 pub(crate) struct RelaxedAtomic(AtomicUsize);
+
+impl Default for RelaxedAtomic {
+    fn default() -> Self {
+        Self::new(0)
+    }
+}
 
 impl RelaxedAtomic {
     pub(crate) const fn new(value: usize) -> Self {
@@ -95,6 +89,14 @@ impl RelaxedAtomic {
     #[inline(always)]
     pub(crate) fn set(&self, value: usize) {
         self.0.store(value);
+    }
+
+    /// Unlike [`Self::set`], this leaves the cache line shared if there is nothing new.
+    #[inline(always)]
+    pub(crate) fn set_if_changed(&self, value: usize) {
+        if self.get() != value {
+            self.set(value);
+        }
     }
 
     pub(crate) fn add(&self, value: usize) {

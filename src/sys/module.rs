@@ -1,8 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A failed load and an unload, at which the kernel frees the module whoever still holds it.
+//! The module's own lifetime.
+//!
+//! After a failed load or a forced unload, the kernel frees a module even if it is still in use. So each
+//! registration, when it is dropped, [waits](wait_until_unused) until that is safe.
 
-use super::glue;
+use super::{
+    atomic::{smp_mb, AtomicUsize},
+    glue,
+};
 use kernel::{
     bindings,
     prelude::*,
@@ -23,9 +29,7 @@ pub(super) fn is_loading() -> bool {
     state() == bindings::module_state_MODULE_STATE_COMING
 }
 
-/// A reference to the module.
-///
-/// Whoever drops the last one is still in the module's code, and an unload must wait for that.
+/// A reference to the module. Whoever drops the last one is still in its code: see [`sync_tasks_at_unload`].
 pub(super) struct ModuleRef(());
 
 impl ModuleRef {
@@ -72,12 +76,30 @@ pub(super) fn unused_refcount() -> Option<c_int> {
     }
 }
 
-/// If the module is about to be freed, waits until nothing holds it. Each registration ends so.
+static MUST_SYNC_TASKS: AtomicUsize = AtomicUsize::new(0);
+
+/// Has the unload wait for a tasks-RCU grace period, that is, until each task has slept or been in
+/// user space. A task may then let go of the module while in its code, if it returns without sleeping.
+pub(super) fn sync_tasks_at_unload() {
+    MUST_SYNC_TASKS.store(1);
+    // The unload sees that once it sees the caller's reference go.
+    smp_mb();
+}
+
+/// If the module is about to be freed, waits until nothing holds it, and no task is in its code.
 ///
 /// Unless the unload is forced, those that it waits for are on their way out: an open that a failed
 /// load has refused, or a superblock that has been unmounted.
 pub(super) fn wait_until_unused() {
-    while unused_refcount().is_some_and(|unused| refcount() > unused) {
+    let Some(unused) = unused_refcount() else {
+        return;
+    };
+    while refcount() > unused {
         fsleep(Delta::from_millis(1));
+    }
+    smp_mb();
+    if MUST_SYNC_TASKS.cmpxchg(1, 0) {
+        // SAFETY: It has no preconditions.
+        unsafe { glue::bsdpipe_synchronize_rcu_tasks() };
     }
 }

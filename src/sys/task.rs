@@ -2,7 +2,7 @@
 
 //! The current task, and its CPU.
 
-use super::{glue, RelaxedAtomic};
+use super::{atomic::RelaxedAtomic, glue};
 use kernel::{bindings, cpu::CpuId, prelude::*, task::Task};
 
 pub(crate) use kernel::processor::cpu_relax;
@@ -79,19 +79,25 @@ pub(crate) fn may_spin() -> bool {
     is_alone && !unsafe { glue::bsdpipe_need_resched() } && !signal_pending()
 }
 
-/// `capable` is audited, so call this last.
-pub(crate) fn has_cap_sys_resource() -> bool {
-    // SAFETY: The capability is a valid one.
-    unsafe { bindings::capable(bindings::CAP_SYS_RESOURCE as c_int) }
+/// The `CAP_*` values that the module asks about.
+pub(crate) enum Capability {
+    SysAdmin = bindings::CAP_SYS_ADMIN as isize,
+    SysResource = bindings::CAP_SYS_RESOURCE as isize,
 }
 
-/// As above.
-pub(crate) fn has_cap_sys_admin() -> bool {
+/// The answer is audited, so ask only if it matters.
+pub(crate) fn capable(capability: Capability) -> bool {
     // SAFETY: The capability is a valid one.
-    unsafe { bindings::capable(bindings::CAP_SYS_ADMIN as c_int) }
+    unsafe { bindings::capable(capability as c_int) }
 }
 
 pub(crate) fn send_sigpipe() {
     // SAFETY: The current task is valid, and so is the signal.
     unsafe { bindings::send_sig(bindings::SIGPIPE as c_int, Task::current_raw(), 0) };
+}
+
+/// What the task with the lowest process id from `pid` up is doing. If there is none, the id is 0.
+pub(crate) fn find_from(pid: i32) -> glue::bsdpipe_task {
+    // SAFETY: It has no preconditions.
+    unsafe { glue::bsdpipe_find_task(pid) }
 }

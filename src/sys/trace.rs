@@ -4,7 +4,7 @@
 
 use kernel::prelude::*;
 
-/// The events that `glue.h` includes.
+/// The events that `glue.c` includes.
 #[cfg(CONFIG_TRACEPOINTS)]
 pub(crate) mod events {
     pub(crate) use crate::sys::glue::*;

@@ -1,8 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 /* The one place where the trace events are defined. */
 
-#include "glue.h"
-
 #define CREATE_TRACE_POINTS
 #define CREATE_RUST_TRACE_POINTS
 #include <trace/events/bsdpipe.h>

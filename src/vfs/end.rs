@@ -9,18 +9,13 @@ use super::{
 use crate::{
     pipe::{Pipe, Role},
     platform::params::{self, Timestamps},
-    sys::{task, time, uapi, FileExt, RelaxedAtomic},
+    sys::{atomic::RelaxedAtomic, file::FileExt, time},
 };
 use kernel::{
     fs::{file::flags, LocalFile},
     prelude::*,
     sync::Arc,
 };
-
-/// Whether the current task has asked for bulk pipes.
-pub(crate) fn is_marked_bulk() -> bool {
-    task::personality() & uapi::BSDPIPE_PER_BULK != 0
-}
 
 /// What an open file holds.
 pub(crate) struct End {
@@ -32,29 +27,41 @@ pub(crate) struct End {
 }
 
 impl End {
-    /// Opens `node`, and waits for a partner if its rules and `wait` say so.
-    ///
-    /// If this is the first open, it may ask for a `bulk` pipe.
-    pub(crate) fn new(node: Arc<Node>, access: Access, wait: bool, bulk: bool) -> Result<Self> {
-        let attachment = node.open(access, wait, bulk)?;
+    pub(crate) fn new(attachment: Attachment) -> Self {
         let never = || RelaxedAtomic::new(time::jiffies().wrapping_sub(1));
-        Ok(Self {
+        Self {
             attachment,
             last_used: [never(), never()],
             claim: None,
-        })
+        }
     }
 
-    pub(super) fn with_claim(mut self, claim: Claim) -> Self {
+    /// Does what `open` does with these `O_*` flags. The first open decides if the pipe `is_bulk`.
+    pub(crate) fn open_with_flags(node: Arc<Node>, flags: u32, is_bulk: bool) -> Result<Self> {
+        let access = match flags & flags::O_ACCMODE {
+            flags::O_RDONLY => Access::Read,
+            flags::O_WRONLY => Access::Write,
+            flags::O_RDWR => Access::Both,
+            _ => return Err(EINVAL),
+        };
+        let attachment = node.open(access, flags & flags::O_NONBLOCK == 0, is_bulk)?;
+        // As on Linux, this fails only after the wait. Packets are chosen by `pipe2` or `F_SETFL`.
+        if flags & flags::O_DIRECT != 0 {
+            return Err(EINVAL);
+        }
+        Ok(Self::new(attachment))
+    }
+
+    pub(crate) fn with_claim(mut self, claim: Claim) -> Self {
         self.claim = Some(claim);
         self
     }
 
-    pub(super) fn keep_hooks(&self) {
+    pub(crate) fn keep_hooks(&self) {
         self.attachment.keep_hooks();
     }
 
-    pub(super) fn pipe(&self) -> &Pipe {
+    pub(crate) fn pipe(&self) -> &Pipe {
         &self.attachment.pipe
     }
 
@@ -62,51 +69,56 @@ impl End {
         self.attachment.access
     }
 
+    pub(super) fn in_file<'a>(&'a self, file: &'a LocalFile) -> PipeFile<'a> {
+        PipeFile { end: self, file }
+    }
+
     /// Whether a writer has come, and all have gone.
     pub(super) fn is_hung_up(&self) -> bool {
         self.attachment.has_met(Role::Writer) && !self.pipe().has(Role::Writer)
     }
+}
 
-    /// Does what follows every call that may have moved data, and passes its `result` on.
+/// An end, with the file that holds it.
+#[derive(Clone, Copy)]
+pub(crate) struct PipeFile<'a> {
+    pub(crate) end: &'a End,
+    pub(super) file: &'a LocalFile,
+}
+
+impl PipeFile<'_> {
+    /// Updates the times if a read or write has moved data, and passes its `result` on.
     #[inline(always)]
-    pub(super) fn finish(
-        &self,
-        file: &LocalFile,
-        role: Role,
-        result: Result<usize>,
-    ) -> Result<usize> {
+    pub(super) fn finish(self, role: Role, result: Result<usize>) -> Result<usize> {
         if matches!(result, Ok(1..)) {
-            let is_new_tick = self.last_used[role as usize].get() != time::jiffies();
-            // Within a tick, a file may be given a finer time, which a FIFO's must not be behind.
-            let is_fifo_write = role == Role::Writer && self.attachment.kind == Kind::Fifo;
+            let is_new_tick = self.end.last_used[role as usize].get() != time::jiffies();
+            // With multigrain timestamps, another file may have been given a later time within this
+            // tick. A FIFO's `st_mtime` must not then be earlier.
+            let is_fifo_write = role == Role::Writer && self.end.attachment.kind == Kind::Fifo;
             if is_new_tick || is_fifo_write || params::timestamps() == Timestamps::Precise {
-                self.touch(file, role);
+                self.update_times(role);
             }
         }
         result
     }
 
     /// The same for a splice, which on Linux leaves the times in a FIFO's file system alone.
-    pub(super) fn finish_splice(
-        &self,
-        file: &LocalFile,
-        role: Role,
-        result: Result<usize>,
-    ) -> Result<usize> {
-        match (&self.claim, result) {
-            (None, _) => return self.finish(file, role, result),
-            (_, Ok(1..)) => self.pipe().touch(time::jiffies()),
+    pub(super) fn finish_splice(self, role: Role, result: Result<usize>) -> Result<usize> {
+        match (&self.end.claim, result) {
+            (None, _) => return self.finish(role, result),
+            (_, Ok(1..)) => self.end.pipe().touch(time::jiffies()),
             _ => {}
         }
         result
     }
 
     #[inline(never)]
-    fn touch(&self, file: &LocalFile, role: Role) {
-        let (last_used, jiffies) = (&self.last_used[role as usize], time::jiffies());
+    fn update_times(self, role: Role) {
+        let Self { end, file } = self;
+        let (last_used, jiffies) = (&end.last_used[role as usize], time::jiffies());
         if last_used.get() != jiffies {
             last_used.set(jiffies);
-            self.pipe().touch(jiffies);
+            end.pipe().touch(jiffies);
         }
 
         let now = match params::timestamps() {
@@ -115,8 +127,8 @@ impl End {
             Timestamps::Off => return,
         };
         match role {
-            Role::Reader if self.claim.is_some() => file.update_accessed(),
-            Role::Writer if self.claim.is_some() => file.update_modified(),
+            Role::Reader if end.claim.is_some() => file.update_accessed(),
+            Role::Writer if end.claim.is_some() => file.update_modified(),
             Role::Reader if file.flags() & flags::O_NOATIME != 0 => {}
             Role::Reader => file.set_accessed(now),
             Role::Writer => file.set_modified(now),

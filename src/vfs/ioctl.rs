@@ -4,11 +4,12 @@
 
 use super::{
     argument::{load, refuse_unknown, store},
-    splice::{self, Endpoint, PipeFile},
+    end::PipeFile,
+    splice::{self, Endpoint},
 };
 use crate::{
     pipe::{Origin, Take},
-    sys::{task, uapi},
+    sys::{splice::may_wait, task, uapi},
 };
 use kernel::{fs::LocalFile, prelude::*};
 
@@ -28,8 +29,7 @@ pub(super) fn dispatch(file: PipeFile<'_>, command: u32, argument: u64) -> Resul
         uapi::BSDPIPE_VMSPLICE => {
             let request: uapi::bsdpipe_vmsplice = load(argument)?;
             refuse_unknown(request.flags, uapi::SPLICE_F_ALL, &request.reserved)?;
-            let wait = splice::may_wait(request.flags);
-            splice::vmsplice(file, request.iov, request.count, wait)
+            splice::vmsplice(file, request.iov, request.count, may_wait(request.flags))
         }
         uapi::BSDPIPE_SPLICE => transfer(load(argument)?, Take::Remove),
         uapi::BSDPIPE_TEE => transfer(load(argument)?, Take::Peek),

@@ -10,7 +10,11 @@
 use crate::{
     pipe::{Origin, Pipe, Role},
     platform::params,
-    sys::{new_mutex, AtomicUsize, Lease, Mutex, RelaxedAtomic, Sleep, WaitChannel, WaitQueue},
+    sys::{
+        atomic::{AtomicUsize, RelaxedAtomic},
+        ftrace::HookRef,
+        sync::{new_mutex, Mutex, Sleep, WaitChannel, WaitQueue},
+    },
 };
 use kernel::{prelude::*, sync::Arc};
 
@@ -61,11 +65,11 @@ pub(crate) struct Node {
 struct Open {
     pipe: Arc<Pipe>,
     /// Keeps the calls that need the hooks working, whatever `takeover` is set to.
-    hooks: Option<Lease>,
+    hooks: Option<HookRef>,
 }
 
 /// An open file's hold on a pipe. Dropping it is the close.
-pub(super) struct Attachment {
+pub(crate) struct Attachment {
     node: Arc<Node>,
     pub(super) pipe: Arc<Pipe>,
     pub(super) access: Access,
@@ -77,10 +81,10 @@ pub(super) struct Attachment {
 impl Open {
     fn new(origin: Origin, bulk: bool) -> Result<Self> {
         static PIPES_MADE: AtomicUsize = AtomicUsize::new(0);
-        let pipe = Pipe::new(PIPES_MADE.add_return(1), origin, bulk);
+        let pipe = Pipe::new(PIPES_MADE.add_return_relaxed(1), origin, bulk);
         Ok(Self {
             pipe: Arc::pin_init(pipe, GFP_KERNEL_ACCOUNT)?,
-            hooks: (origin == Origin::Takeover).then(Lease::new).flatten(),
+            hooks: (origin == Origin::Takeover).then(HookRef::new).flatten(),
         })
     }
 }
@@ -107,7 +111,7 @@ impl Node {
     }
 
     /// Opens the node, and waits for a partner if its rules and `wait` say so.
-    pub(super) fn open(
+    pub(crate) fn open(
         self: Arc<Self>,
         access: Access,
         wait: bool,
@@ -166,7 +170,7 @@ impl Attachment {
     pub(super) fn keep_hooks(&self) {
         if self.pipe.origin() == Origin::Module {
             if let Some(open) = &mut *self.node.open.lock() {
-                open.hooks = open.hooks.take().or_else(Lease::new);
+                open.hooks = open.hooks.take().or_else(HookRef::new);
             }
         }
     }

@@ -3,16 +3,19 @@
 //! The file operations of a pipe.
 
 use super::{
-    end::{is_marked_bulk, End},
+    end::End,
     ioctl,
-    node::{Access, Node},
-    splice::{self, PipeFile},
+    node::{Kind, Node},
+    splice,
 };
 use crate::{
-    pipe::{self, Mode, Role, Take},
+    pipe::{self, Mode, Origin, Role, Take},
     sys::{
-        events, task, FasyncList, FileExt, FileOperations, Kiocb, LinuxPipe, LockedLinuxPipe,
-        OperationsTable, PollTable,
+        file::FileExt,
+        fs::{FileOperations, Kiocb, OperationsTable},
+        splice::{may_wait, LinuxPipe, LockedLinuxPipe},
+        sync::{events, FasyncList, PollTable},
+        task, uapi,
     },
 };
 use kernel::{
@@ -24,10 +27,6 @@ use kernel::{
     sync::Arc,
 };
 
-fn splice_may_wait(file: &LocalFile, flags: u32) -> bool {
-    file.is_blocking() && splice::may_wait(flags)
-}
-
 impl FileOperations for End {
     type Node = Node;
 
@@ -36,24 +35,13 @@ impl FileOperations for End {
         &TABLE
     }
 
+    fn mknod() -> Result<Arc<Node>> {
+        Node::new(Kind::Fifo, Origin::Module)
+    }
+
     fn open(node: Arc<Node>, flags: u32) -> Result<Self> {
-        let access = match flags & flags::O_ACCMODE {
-            flags::O_RDONLY => Access::Read,
-            flags::O_WRONLY => Access::Write,
-            flags::O_RDWR => Access::Both,
-            _ => return Err(EINVAL),
-        };
-        let end = Self::new(
-            node,
-            access,
-            flags & flags::O_NONBLOCK == 0,
-            is_marked_bulk(),
-        )?;
-        // Packets are chosen by `pipe2` or `F_SETFL` alone.
-        if flags & flags::O_DIRECT != 0 {
-            return Err(EINVAL);
-        }
-        Ok(end)
+        let is_bulk = task::personality() & uapi::BSDPIPE_PER_BULK != 0;
+        Self::open_with_flags(node, flags, is_bulk)
     }
 
     fn block_size(node: &Node) -> u32 {
@@ -63,7 +51,7 @@ impl FileOperations for End {
     #[inline(always)]
     fn read_iter(&self, kiocb: Kiocb<'_>, dest: &mut IovIterDest<'_>) -> Result<usize> {
         let result = pipe::read(self.pipe(), dest, kiocb.may_block());
-        self.finish(kiocb.file, Role::Reader, result)
+        self.in_file(kiocb.file).finish(Role::Reader, result)
     }
 
     #[inline(always)]
@@ -76,7 +64,8 @@ impl FileOperations for End {
         if written.stopped == Err(EPIPE) && kiocb.may_signal() {
             task::send_sigpipe();
         }
-        self.finish(kiocb.file, Role::Writer, written.result())
+        self.in_file(kiocb.file)
+            .finish(Role::Writer, written.result())
     }
 
     fn poll<'open>(&'open self, table: &PollTable<'_, 'open>) -> u32 {
@@ -109,7 +98,7 @@ impl FileOperations for End {
     }
 
     fn ioctl(&self, file: &LocalFile, command: u32, argument: u64) -> Result<usize> {
-        ioctl::dispatch(PipeFile { end: self, file }, command, argument)
+        ioctl::dispatch(self.in_file(file), command, argument)
     }
 
     fn splice_read(
@@ -119,9 +108,10 @@ impl FileOperations for End {
         len: usize,
         flags: u32,
     ) -> Result<usize> {
-        let wait = splice_may_wait(file, flags);
+        let wait = file.is_blocking() && may_wait(flags);
         splice::refuse_nowait(file);
-        PipeFile { end: self, file }.drain_to(&mut to, len, Take::Remove, wait)
+        self.in_file(file)
+            .drain_to(&mut to, len, Take::Remove, wait)
     }
 
     fn splice_write(
@@ -131,11 +121,11 @@ impl FileOperations for End {
         len: usize,
         flags: u32,
     ) -> Result<usize> {
-        let wait = splice_may_wait(file, flags);
+        let wait = file.is_blocking() && may_wait(flags);
         if !from.locked(|from| from.is_private()) {
             splice::refuse_nowait(file);
         }
-        PipeFile { end: self, file }.fill_from(from, len, Take::Remove, wait)
+        self.in_file(file).fill_from(from, len, Take::Remove, wait)
     }
 
     fn show_fdinfo(&self, out: &SeqFile) {

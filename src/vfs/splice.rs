@@ -10,31 +10,30 @@ mod fuse;
 mod input;
 mod output;
 
-use super::end::End;
+use super::end::{End, PipeFile};
 use crate::{
     pipe::{self, Take},
-    sys::{self, iov, task, uapi, DestFile, FileExt, LinuxPipe, SourceFile},
+    sys::{
+        file::FileExt,
+        fs::private_data,
+        mm::iov,
+        splice::{may_wait, DestFile, LinuxPipe, SourceFile},
+        task, uapi,
+    },
 };
 use kernel::{fs::LocalFile, prelude::*};
 
-/// An open bsdpipe.
-#[derive(Clone, Copy)]
-pub(super) struct PipeFile<'a> {
-    pub(super) end: &'a End,
-    pub(super) file: &'a LocalFile,
-}
-
 /// The source of a transfer, or its destination.
-pub(super) enum Endpoint<'a> {
+pub(crate) enum Endpoint<'a> {
     Bsd(PipeFile<'a>),
     Linux(LinuxPipe<'a>, &'a LocalFile),
     Other(&'a LocalFile),
 }
 
 impl<'a> Endpoint<'a> {
-    pub(super) fn of(file: &'a LocalFile) -> Self {
-        match (sys::private_data(file), LinuxPipe::of(file)) {
-            (Some(end), _) => Self::Bsd(PipeFile { end, file }),
+    pub(crate) fn of(file: &'a LocalFile) -> Self {
+        match (private_data::<End>(file), LinuxPipe::of(file)) {
+            (Some(end), _) => Self::Bsd(end.in_file(file)),
             (_, Some(pipe)) => Self::Linux(pipe, file),
             _ => Self::Other(file),
         }
@@ -53,7 +52,7 @@ impl<'a> Endpoint<'a> {
 }
 
 /// Of the offsets that were given for each side, that of the one that is no pipe.
-pub(super) fn choose_offset<T>(
+pub(crate) fn choose_offset<T>(
     from: (&Endpoint<'_>, Option<T>),
     to: (&Endpoint<'_>, Option<T>),
 ) -> Result<Option<T>> {
@@ -72,7 +71,7 @@ pub(super) fn check_directions(from: &Endpoint<'_>, to: &Endpoint<'_>) -> Result
 }
 
 /// What `splice` and `tee` do. An `offset` is that of the side that is no pipe.
-pub(super) fn between(
+pub(crate) fn between(
     from: Endpoint<'_>,
     to: Endpoint<'_>,
     offset: Option<&mut i64>,
@@ -135,13 +134,8 @@ pub(super) fn refuse_nowait(file: &LocalFile) {
     }
 }
 
-/// Whether a call with these `SPLICE_F_*` flags may wait for a pipe.
-pub(super) fn may_wait(flags: u32) -> bool {
-    flags & uapi::SPLICE_F_NONBLOCK == 0
-}
-
 /// What `sendfile` does, between its checks and its notifications.
-pub(super) fn sendfile(from: SourceFile<'_>, to: PipeFile<'_>, len: usize) -> Result<usize> {
+pub(crate) fn sendfile(from: SourceFile<'_>, to: PipeFile<'_>, len: usize) -> Result<usize> {
     let flags = match to.file.is_blocking() {
         true => 0,
         false => uapi::SPLICE_F_NONBLOCK,
@@ -150,7 +144,7 @@ pub(super) fn sendfile(from: SourceFile<'_>, to: PipeFile<'_>, len: usize) -> Re
 }
 
 /// What `vmsplice` does, with the `count` vectors at `address`.
-pub(super) fn vmsplice(pipe: PipeFile<'_>, address: u64, count: u64, wait: bool) -> Result<usize> {
+pub(crate) fn vmsplice(pipe: PipeFile<'_>, address: u64, count: u64, wait: bool) -> Result<usize> {
     let (file, is_input) = (pipe.file, pipe.file.is_writable());
     let unless_empty = |len, transfer: &mut dyn FnMut() -> Result<usize>| match len {
         0 => Ok(0),

@@ -20,7 +20,7 @@ mod module {
 mod sys {
     pub(crate) mod queue;
 
-    use crate::backend::{new_mutex, prelude, AtomicUsize, Guard, Mutex, PipeBuffer, SlotArray};
+    use crate::backend::{self as atomic, self as mm, self as sync, prelude};
 }
 
 mod backend;

@@ -55,7 +55,7 @@ impl PipeBuffer {
         self.is_foreign
     }
 
-    pub(crate) fn can_be_joined(&self) -> bool {
+    pub(crate) fn can_merge(&self) -> bool {
         self.can_merge && self.end() < PAGE_SIZE
     }
 
@@ -77,11 +77,11 @@ impl PipeBuffer {
         self.bytes.end += len;
     }
 
-    pub(crate) fn set_joined_before(&mut self, len: usize) {
+    pub(crate) fn set_merged_before(&mut self, len: usize) {
         self.joined_before |= len;
     }
 
-    pub(crate) fn take_joined_before(&mut self) -> usize {
+    pub(crate) fn take_merged_before(&mut self) -> usize {
         mem::take(&mut self.joined_before)
     }
 

@@ -31,6 +31,12 @@ impl RelaxedAtomic {
         self.0.store(value, Relaxed);
     }
 
+    pub(crate) fn set_if_changed(&self, value: usize) {
+        if self.get() != value {
+            self.set(value);
+        }
+    }
+
     pub(crate) fn add(&self, value: usize) {
         self.set(self.get().wrapping_add(value));
     }
@@ -102,7 +108,7 @@ impl<T: Reclaim> Reclaimable<T> {
         pin_init!(Self { value <- value })
     }
 
-    pub(crate) fn watch(&self) -> Result {
+    pub(crate) fn enable_reclaim(&self) -> Result {
         // SAFETY: The value is pinned, and its drop ends the watch.
         unsafe { super::watch(&self.value) };
         Ok(())
@@ -129,13 +135,13 @@ pub(crate) trait Tick: 'static {
 }
 
 #[pin_data]
-pub(crate) struct Ticking<T> {
+pub(crate) struct WithTimer<T> {
     timer: OnceLock<Box<Timer>>,
     #[pin]
     value: T,
 }
 
-impl<T: Tick> Ticking<T> {
+impl<T: Tick> WithTimer<T> {
     pub(crate) fn new(value: impl PinInit<T>) -> impl PinInit<Self> {
         pin_init!(Self {
             timer: OnceLock::new(),
@@ -150,7 +156,7 @@ impl<T: Tick> Ticking<T> {
     }
 }
 
-impl<T> Deref for Ticking<T> {
+impl<T> Deref for WithTimer<T> {
     type Target = T;
 
     fn deref(&self) -> &T {
@@ -195,24 +201,42 @@ pub(crate) enum Resource {
 }
 
 /// Every pipe has a user of its own.
-#[derive(Clone, Default)]
-pub(crate) struct Usage(std::sync::Arc<[atomic::AtomicUsize; 2]>);
+#[derive(Default)]
+pub(crate) struct Usage([atomic::AtomicUsize; 2]);
 
-pub(crate) struct User;
+impl Usage {
+    pub(crate) fn current() -> Result<Self> {
+        Ok(Self::default())
+    }
 
-impl User {
-    pub(crate) fn current() -> Result<(Self, Usage)> {
-        Ok((Self, Usage::default()))
+    pub(crate) fn account(&self, resource: Resource, old: usize, new: usize) -> usize {
+        let change = new.wrapping_sub(old);
+        let before = self.0[resource as usize].fetch_add(change, Relaxed);
+        before.wrapping_add(change)
     }
 }
 
-impl Usage {
-    pub(crate) fn add(&self, resource: Resource, bytes: usize) -> usize {
-        let before = self.0[resource as usize].fetch_add(bytes, Relaxed);
-        before.wrapping_add(bytes)
+/// No task has any.
+pub(crate) mod capabilities {
+    pub(crate) enum Capability {
+        SysAdmin,
+        SysResource,
     }
 
-    pub(crate) fn sub(&self, resource: Resource, bytes: usize) {
-        self.0[resource as usize].fetch_sub(bytes, Relaxed);
+    pub(crate) fn capable(_capability: Capability) -> bool {
+        false
     }
+}
+
+/// `iov::attempt`.
+pub(crate) fn attempt(
+    source: &mut super::Iter<'_>,
+    copy: impl FnOnce(&mut super::Iter<'_>) -> Result<bool>,
+) -> Result<bool> {
+    let before = source.clone();
+    let result = copy(source);
+    if result != Ok(true) {
+        *source = before;
+    }
+    result
 }

@@ -122,19 +122,8 @@ impl Iter<'_> {
 }
 
 pub(crate) mod iov {
-    use super::{Iter, Result};
-
-    pub(crate) fn attempt(
-        source: &mut Iter<'_>,
-        copy: impl FnOnce(&mut Iter<'_>) -> Result<bool>,
-    ) -> Result<bool> {
-        let before = source.clone();
-        let result = copy(source);
-        if result != Ok(true) {
-            *source = before;
-        }
-        result
-    }
+    use super::Iter;
+    pub(crate) use crate::backend::attempt;
 
     pub(crate) fn contiguous_len(iter: &mut Iter<'_>) -> usize {
         iter.len()
@@ -160,9 +149,9 @@ pub(crate) mod iov {
     }
 }
 
-pub(crate) struct SourcePages(Memory);
+pub(crate) struct UserPages(Memory);
 
-impl SourcePages {
+impl UserPages {
     pub(crate) fn get(iter: &mut Iter<'_>, len: usize) -> Result<Self> {
         Ok(Self(iter.mapped.part(0..len)))
     }

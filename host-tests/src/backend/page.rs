@@ -53,7 +53,7 @@ impl Page {
 
 impl Clone for Page {
     fn clone(&self) -> Self {
-        self.0.references.add_return(1);
+        self.0.references.add_return_relaxed(1);
         Self(self.0.clone())
     }
 }

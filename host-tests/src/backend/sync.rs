@@ -119,12 +119,8 @@ impl AtomicUsize {
         is_stored
     }
 
-    pub(crate) fn add_return(&self, value: usize) -> usize {
+    pub(crate) fn add_return_relaxed(&self, value: usize) -> usize {
         self.add(value, Relaxed)
-    }
-
-    pub(crate) fn sub_return(&self, value: usize) -> usize {
-        self.add(value.wrapping_neg(), Relaxed)
     }
 }
 

@@ -80,11 +80,11 @@ fn a_small_write_or_a_full_pipe_ends_a_batch_with_no_tick() {
 /// `epoll` looks once for each wake-up, and need not pass a barrier first.
 #[test]
 fn the_last_tick_shows_a_poller_the_write_that_counted_on_it() {
-    for is_owed in [false, true] {
+    for is_deferred in [false, true] {
         check(plain(), SLOTS, 2, move |pipe| {
             start_batching(pipe);
             let epoll = pipe.wait_queue(Role::Reader).epoll();
-            if is_owed {
+            if is_deferred {
                 pipe.write(0..PAGE);
                 pipe.read(PAGE);
             }

@@ -31,7 +31,7 @@ fn waits() -> impl Strategy<Value = Vec<usize>> {
 fn wait(account: &mut Spin, wait_ns: usize, cost_ns: usize) -> usize {
     let limit_ns = account.limit_ns(cost_ns);
     let (came, spun_ns) = (limit_ns != 0 && wait_ns <= limit_ns, wait_ns.min(limit_ns));
-    *account = Spin::unpack(account.after_spin(spun_ns, came, cost_ns).pack());
+    *account = account.after_spin(spun_ns, came, cost_ns);
     if came {
         return spun_ns;
     }
@@ -55,7 +55,7 @@ impl Client {
                 len,
                 context_switches: [self.sleeps, 0],
                 has_waited: false,
-                was_in_vain: index == 0 && self.was_late,
+                went_quiet: index == 0 && self.was_late,
             });
         }
         self.sleeps += 1;
@@ -83,8 +83,8 @@ proptest! {
 
     #[test]
     fn a_write_joins_up_to_the_last_byte_of_a_page(end in 1..PAGE_SIZE) {
-        prop_assert!(can_join(end, 1) && can_join(end, PAGE_SIZE - end));
-        prop_assert!(!can_join(end, PAGE_SIZE - end + 1) && !can_join(end, 0) && !can_join(0, end));
+        prop_assert!(can_merge(end, 1) && can_merge(end, PAGE_SIZE - end));
+        prop_assert!(!can_merge(end, PAGE_SIZE - end + 1) && !can_merge(end, 0) && !can_merge(0, end));
     }
 
     #[test]

@@ -11,8 +11,8 @@
 /// One side's account.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Spin {
-    balance_ns: u32,
-    is_on: bool,
+    pub(crate) balance_ns: usize,
+    pub(crate) is_on: bool,
 }
 
 /// The balance that starts a try, and the most that it may hold, in sleeps' worth.
@@ -25,27 +25,27 @@ impl Spin {
     /// Half of the balance, so that one long wait does not end a run of short ones.
     pub(crate) fn limit_ns(self, cost_ns: usize) -> usize {
         match self.is_on {
-            true => cost_ns.max(self.balance_ns as usize / 2),
+            true => cost_ns.max(self.balance_ns / 2),
             false => 0,
         }
     }
 
     fn with(balance_ns: usize, is_on: bool, cost_ns: usize) -> Self {
         Self {
-            balance_ns: balance_ns.min(MOST * cost_ns).min(u32::MAX as usize) as u32,
+            balance_ns: balance_ns.min(MOST * cost_ns),
             is_on: is_on && balance_ns >= cost_ns && cost_ns != 0,
         }
     }
 
     /// The account after a spin of `spun_ns`, in which what it waited for `came` or did not.
     pub(crate) fn after_spin(self, spun_ns: usize, came: bool, cost_ns: usize) -> Self {
-        let earned = self.balance_ns as usize + if came { cost_ns } else { 0 };
+        let earned = self.balance_ns + if came { cost_ns } else { 0 };
         Self::with(earned.saturating_sub(spun_ns), self.is_on, cost_ns)
     }
 
     /// The account after a sleep whose wake-up was sent `waited_ns` after the wait began.
     pub(crate) fn after_sleep(self, waited_ns: usize, cost_ns: usize) -> Self {
-        let balance_ns = self.balance_ns as usize + cost_ns / 32;
+        let balance_ns = self.balance_ns + cost_ns / 32;
         let should_try = waited_ns < cost_ns || balance_ns >= TRY_AT * cost_ns;
         Self::with(balance_ns, self.is_on || should_try, cost_ns)
     }
@@ -58,17 +58,6 @@ impl Spin {
         match cost_ns {
             0 => wake_ns.min(10_000),
             _ => (7 * cost_ns + wake_ns.min(2 * cost_ns)).div_ceil(8),
-        }
-    }
-
-    pub(crate) fn pack(self) -> usize {
-        ((self.balance_ns as usize) << 1) | usize::from(self.is_on)
-    }
-
-    pub(crate) fn unpack(word: usize) -> Self {
-        Self {
-            balance_ns: (word >> 1) as u32,
-            is_on: word & 1 != 0,
         }
     }
 }

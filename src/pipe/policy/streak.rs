@@ -11,7 +11,7 @@ pub(crate) const STREAMING_CALL: usize = 4096;
 
 /// The calls that a streak needs at first. Each batch that ends in vain makes that four times as many.
 const NEEDED: u32 = 128;
-const MAX_STRIKES: u32 = 5;
+const MAX_BACKOFF: u32 = 5;
 
 /// The calls after which batching has saved more time than one late wake-up costs.
 const PAID_OFF: u32 = 2048;
@@ -27,14 +27,14 @@ pub(crate) struct Call {
     /// It has waited on this pipe, which accounts for a sleep.
     pub(crate) has_waited: bool,
     /// Since its last call, this side went quiet while it owed a wake-up.
-    pub(crate) was_in_vain: bool,
+    pub(crate) went_quiet: bool,
 }
 
 /// One side's run of such calls.
 #[derive(Clone, Copy, Debug, Default)]
 pub(crate) struct Streak {
     calls: u32,
-    strikes: u32,
+    backoff: u32,
     len: u32,
     context_switches: [u32; 2],
 }
@@ -52,15 +52,15 @@ impl Streak {
             (call.context_switches.map(|it| it as u32), call.len as u32);
         let has_slept = sleeps != self.context_switches[0] && !call.has_waited;
         let was_preempted = preemptions != self.context_switches[1];
-        if call.was_in_vain && (has_slept || !was_preempted) {
+        if call.went_quiet && (has_slept || !was_preempted) {
             let enough = if has_slept {
                 PAID_OFF
             } else {
                 PAID_OFF_IF_AWAKE
             };
-            self.strikes = match self.calls.saturating_sub(self.needed()) >= enough {
+            self.backoff = match self.calls.saturating_sub(self.needed()) >= enough {
                 true => 0,
-                false => MAX_STRIKES.min(self.strikes + 1),
+                false => MAX_BACKOFF.min(self.backoff + 1),
             };
             self.end();
         } else if has_slept {
@@ -74,6 +74,6 @@ impl Streak {
     }
 
     fn needed(&self) -> u32 {
-        NEEDED << (2 * self.strikes)
+        NEEDED << (2 * self.backoff)
     }
 }

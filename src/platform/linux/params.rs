@@ -4,7 +4,11 @@
 
 use crate::{
     platform::Origin,
-    sys::{memory, module_param, pipe_limits, Param},
+    sys::{
+        ftrace::pipe_limits,
+        mm::memory,
+        param::{module_param, Param},
+    },
 };
 use kernel::{
     page::PAGE_SIZE,
@@ -13,59 +17,65 @@ use kernel::{
 
 pub(crate) const MAX_NODES: usize = 256;
 
+/// Stands for a default that depends on the RAM, until [`set_defaults`].
+const UNSET: usize = usize::MAX;
+
 module_param! {
-    NODES, "nodes", 0o444, Param::number(4, 0..=MAX_NODES),
+    "nodes", 0o444, NODES: Param = Param::number(4, 0..=MAX_NODES),
     "Number of /dev/bsdpipeN devices, 0 to 256 (default 4)"
 }
 module_param! {
-    MINDIRECT, "mindirect", 0o644, Param::number(2 * PAGE_SIZE, 0..=SZ_2G),
+    "mindirect", 0o644, MINDIRECT: Param = Param::number(2 * PAGE_SIZE, 0..=SZ_2G),
     "Smallest write that may go direct, in bytes; 0 for none (default two pages)"
 }
 module_param! {
-    DIRECT, "direct", 0o644, Param::name(&[c"adaptive", c"always"]),
+    "direct", 0o644, DIRECT: Param = Param::name(&["adaptive", "always"]),
     "Which of those writes go direct: adaptive (default) or always"
 }
 module_param! {
-    LOAN_MS, "loan_ms", 0o644, Param::number(10, 1..=10_000),
+    "loan_ms", 0o644, LOAN_MS: Param = Param::number(10, 1..=10_000),
     "Longest that a direct write waits for its reader (default 10)"
 }
 module_param! {
-    SPLICE, "splice", 0o644, Param::name(&[c"auto", c"copy", c"refer"]),
+    "splice", 0o644, SPLICE: Param = Param::name(&["auto", "copy", "refer"]),
     "What a pipe does with a page that is spliced in: auto (default), copy or refer"
 }
 module_param! {
-    BLKSIZE, "blksize", 0o644, Param::name(&[c"auto", c"page", c"large"]),
+    "blksize", 0o644, BLKSIZE: Param = Param::name(&["auto", "page", "large"]),
     "A pipe's st_blksize: auto (default; large for a bulk pipe), page or large (64 KiB)"
 }
 module_param! {
-    TIMESTAMPS, "timestamps", 0o644, Param::name(&[c"tick", c"precise", c"off"]),
+    "timestamps", 0o644, TIMESTAMPS: Param = Param::name(&["tick", "precise", "off"]),
     "Source of a pipe's times: tick (default), precise or off"
 }
 module_param! {
-    BATCH_US, "batch_us", 0o644, Param::number(1000, 0..=1_000_000),
+    "batch_us", 0o644, BATCH_US: Param = Param::number(1000, 0..=1_000_000),
     "Longest that a wake-up is put off for a batch; 0 for never (default 1000)"
 }
 module_param! {
-    SPIN_NS, "spin_ns", 0o644, Param::number(200_000, 0..=10_000_000),
+    "spin_ns", 0o644, SPIN_NS: Param = Param::number(200_000, 0..=10_000_000),
     "Longest spin before a sleep; 0 for none (default 200000)"
 }
 module_param! {
-    MAX_SIZE, "max_size", 0o644, Param::number(SZ_1M, SZ_4K..=SZ_2G),
+    "max_size", 0o644, MAX_SIZE: Param = Param::number(SZ_1M, SZ_4K..=SZ_2G),
     "Largest capacity without CAP_SYS_RESOURCE, in bytes (default 1 MiB)"
 }
 module_param! {
-    MAX_USER_SIZE, "max_user_size", 0o644, Param::late_number(0..=isize::MAX as usize),
+    "max_user_size", 0o644, MAX_USER_SIZE: Param = Param::number(UNSET, 0..=isize::MAX as usize),
     "Most that all of one user's pipes may hold, in bytes (default 1 GiB, or RAM / 4)"
 }
 module_param! {
-    MAX_USER_PINNED, "max_user_pinned", 0o644, Param::late_number(0..=isize::MAX as usize),
+    "max_user_pinned", 0o644, MAX_USER_PINNED: Param = Param::number(UNSET, 0..=isize::MAX as usize),
     "Most that all of one user's pipes may lend, in bytes (default 64 MiB, or RAM / 16)"
 }
 
 /// Sets the defaults that follow the RAM, so that one user cannot use up a small machine.
 pub(crate) fn set_defaults() {
-    MAX_USER_SIZE.set_default(SZ_1G.min(memory::total() / 4));
-    MAX_USER_PINNED.set_default(SZ_64M.min(memory::total() / 16));
+    for (param, most, share) in [(&MAX_USER_SIZE, SZ_1G, 4), (&MAX_USER_PINNED, SZ_64M, 16)] {
+        if param.get() == UNSET {
+            param.store(most.min(memory::total() / share));
+        }
+    }
 }
 
 /// The `timestamps` parameter.

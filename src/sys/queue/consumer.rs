@@ -2,8 +2,11 @@
 
 //! The reading end of a queue.
 
-use super::{Front, Shared, State, CARRIED, INDEX, TAIL};
-use crate::sys::{Guard, PipeBuffer, SlotArray};
+use super::shared::{Front, Shared, State, CARRIED, INDEX, TAIL};
+use crate::sys::{
+    mm::{PipeBuffer, SlotArray},
+    sync::Guard,
+};
 use core::{
     mem::{self, ManuallyDrop},
     ops::{Deref, DerefMut, Range},
@@ -55,23 +58,23 @@ impl<'a, R> Consumer<'a, R> {
         unsafe { &mut *self.shared.array().slot(index) }
     }
 
-    /// Looks again, to find what has been published or joined.
+    /// Looks again, to find what has been published or merged.
     #[inline(always)]
     pub(crate) fn refresh(&mut self) -> State {
         let now = self.shared.load();
         let old = mem::replace(&mut self.guard.seen, now);
         let known = if now.head() == old.head() {
-            old.joined()
+            old.merged()
         } else {
             0
         };
         if now.0 & CARRIED != 0 {
             self.add_carried(old, now);
         }
-        if now.joined() != known {
-            // SAFETY: Bytes have been joined to it since this consumer last freed a slot.
+        if now.merged() != known {
+            // SAFETY: Bytes have been merged into it since this consumer last freed a slot.
             let last = unsafe { self.slot(now.head().wrapping_sub(1)) };
-            last.lengthen(now.joined().wrapping_sub(known));
+            last.lengthen(now.merged().wrapping_sub(known));
         }
         now
     }
@@ -79,13 +82,13 @@ impl<'a, R> Consumer<'a, R> {
     /// Lengthens each buffer by the count that the next carries, for the slots that are new since `old`.
     #[inline(never)]
     fn add_carried(&self, old: State, now: State) {
-        let (mut known, mut follows_one) = (old.joined(), !old.is_empty());
+        let (mut known, mut follows_one) = (old.merged(), !old.is_empty());
         for index in old.head()..old.head() + now.used() - old.used() {
             // SAFETY: It lies before the new head.
-            let joined = unsafe { self.slot(index) }.take_joined_before();
-            if follows_one && joined != known {
+            let merged = unsafe { self.slot(index) }.take_merged_before();
+            if follows_one && merged != known {
                 // SAFETY: It was the last in use at the old head, or has been published since.
-                unsafe { self.slot(index.wrapping_sub(1)) }.lengthen(joined.wrapping_sub(known));
+                unsafe { self.slot(index.wrapping_sub(1)) }.lengthen(merged.wrapping_sub(known));
             }
             (known, follows_one) = (0, true);
         }
@@ -101,7 +104,7 @@ impl<'a, R> Consumer<'a, R> {
             if buffer.len() != 0 {
                 return Some(buffer);
             }
-            // A write may yet join the last.
+            // A write may yet be merged into the last.
             if self.passed + 1 == seen.used() {
                 break;
             }

@@ -2,8 +2,15 @@
 
 //! The writing end of a queue.
 
-use super::{Consumer, Shared, State, CARRIED, HEAD, INDEX, JOINED, MAX_JOINED, MAX_SLOTS};
-use crate::sys::{prelude::*, Guard, PipeBuffer, SlotArray};
+use super::{
+    consumer::Consumer,
+    shared::{Shared, State, CARRIED, HEAD, INDEX, MAX_MERGED, MAX_SLOTS, MERGED},
+};
+use crate::sys::{
+    mm::{PipeBuffer, SlotArray},
+    prelude::*,
+    sync::Guard,
+};
 use core::{
     ops::{Deref, DerefMut},
     ptr,
@@ -102,15 +109,15 @@ impl<'a, W> Producer<'a, W> {
     /// Hands the staged buffers to the consumer and changes the flags, fully ordered. Gives the old state.
     #[inline(always)]
     pub(crate) fn publish(&mut self, set: u8, clear: u8) -> State {
-        let (staged, joined) = (self.staged, self.seen.joined());
+        let (staged, merged) = (self.staged, self.seen.merged());
         // Only the producer changes these fields, so the same bits change in any state that it meets.
         let (mut gone, mut new) = (0, 0);
         if let Some(first) = self.staged_mut(0) {
-            if joined != 0 {
-                first.set_joined_before(joined);
+            if merged != 0 {
+                first.set_merged_before(merged);
                 new = CARRIED;
             }
-            gone = (MAX_JOINED << JOINED) | (INDEX << HEAD);
+            gone = (MAX_MERGED << MERGED) | (INDEX << HEAD);
             new |= (self.seen.head().wrapping_add(staged) & INDEX) << HEAD;
         }
         let change = |state: State| State(state.0 & !gone | new).with_flags(set, clear);
@@ -123,10 +130,10 @@ impl<'a, W> Producer<'a, W> {
     ///
     /// Fails if the consumer has freed that buffer.
     #[inline(always)]
-    pub(crate) fn join(&mut self, len: usize, set: u8) -> bool {
+    pub(crate) fn merge(&mut self, len: usize, set: u8) -> bool {
         while !self.seen.is_empty() {
-            let joined = self.seen.joined().wrapping_add(len);
-            let new = self.seen.with(JOINED, MAX_JOINED, joined);
+            let merged = self.seen.merged().wrapping_add(len);
+            let new = self.seen.with(MERGED, MAX_MERGED, merged);
             if self.shared.replace(self.seen, new.with_flags(set, 0)) {
                 self.seen = new.with_flags(set, 0);
                 return true;

@@ -6,7 +6,7 @@
 //! the header's length if the file was short. A copy of the header misses that. The kernel would
 //! refuse the reply, and its client would wait for ever.
 
-use crate::sys::PipeBuffer;
+use crate::sys::mm::PipeBuffer;
 use kernel::prelude::*;
 
 /// The size of `struct fuse_out_header`, which begins with the reply's length.
@@ -14,7 +14,7 @@ const HEADER_LEN: usize = 16;
 
 /// Lowers the length in `header`, unless `write` made that, to the `len` that is being spliced.
 pub(super) fn correct_length(header: &mut PipeBuffer, len: usize) -> Result {
-    if header.can_be_joined() || header.len() < HEADER_LEN || len < HEADER_LEN {
+    if header.can_merge() || header.len() < HEADER_LEN || len < HEADER_LEN {
         return Ok(());
     }
     match u32::from_ne_bytes(header.front()?) as usize > len {

@@ -2,10 +2,14 @@
 
 //! Splicing into a bsdpipe: from memory, from a Linux pipe and from a file.
 
-use super::{may_wait, PipeFile};
 use crate::{
     pipe::{self, Role, SpliceIn, Take},
-    sys::{task, LinuxPipe, LockedLinuxPipe, PipeBuffer, SourceFile},
+    sys::{
+        mm::PipeBuffer,
+        splice::{may_wait, LinuxPipe, LockedLinuxPipe, SourceFile},
+        task,
+    },
+    vfs::end::PipeFile,
 };
 use kernel::{iov::IovIterSource, prelude::*};
 
@@ -29,7 +33,7 @@ impl PipeFile<'_> {
         loop {
             self.wait_for_room(wait)?;
             if let Some(input) = SpliceIn::open(self.end.pipe(), is_prompt)? {
-                return self.end.finish_splice(self.file, Role::Writer, fill(input));
+                return self.finish_splice(Role::Writer, fill(input));
             }
         }
     }
@@ -40,7 +44,9 @@ impl PipeFile<'_> {
         wait: bool,
     ) -> Result<usize> {
         self.when_writable(wait, true, |mut input| {
-            let (result, dropped) = input.fill(true, |to| to.push_user_pages(source));
+            let (result, dropped) = input.fill(true, |to| {
+                PipeBuffer::of_user_pages(source, to.room(), |buffer| to.push(buffer))
+            });
             // The copy has met a memory error, or has had no memory.
             let kept = result?.saturating_sub(dropped);
             (kept != 0).then_some(kept).ok_or(EFAULT)
@@ -67,7 +73,7 @@ impl PipeFile<'_> {
             match from.locked(|mut from| self.try_fill_from(&mut from, len, take)) {
                 Err(error) if error == EBUSY => pipe.wait_for_locks(Role::Writer)?,
                 Err(error) if error == EAGAIN => {}
-                result => return self.end.finish_splice(self.file, Role::Writer, result),
+                result => return self.finish_splice(Role::Writer, result),
             }
         }
     }

@@ -2,10 +2,14 @@
 
 //! Splicing out of a bsdpipe: to memory, to either kind of pipe and to a file.
 
-use super::{fuse, may_wait, PipeFile};
+use super::fuse;
 use crate::{
     pipe::{self, Role, Take},
-    sys::{DestFile, LockedLinuxPipe, PipeBuffer},
+    sys::{
+        mm::PipeBuffer,
+        splice::{may_wait, DestFile, LockedLinuxPipe},
+    },
+    vfs::end::PipeFile,
 };
 use kernel::{iov::IovIterDest, prelude::*};
 
@@ -18,7 +22,7 @@ impl PipeFile<'_> {
     ) -> Result<usize> {
         while pipe::wait_for_data(self.end.pipe(), wait)? {
             if let Some(result) = attempt().transpose() {
-                return self.end.finish_splice(self.file, Role::Reader, result);
+                return self.finish_splice(Role::Reader, result);
             }
         }
         Ok(0)
@@ -48,8 +52,8 @@ impl PipeFile<'_> {
                 return Ok(0);
             }
             if let Some(moved @ 1..) = pipe::between(source, destination, len, take)? {
-                to.end.finish_splice(to.file, Role::Writer, Ok(moved))?;
-                return self.end.finish_splice(self.file, Role::Reader, Ok(moved));
+                to.finish_splice(Role::Writer, Ok(moved))?;
+                return self.finish_splice(Role::Reader, Ok(moved));
             }
         }
     }
@@ -73,7 +77,7 @@ impl PipeFile<'_> {
             if result == Err(EBUSY) {
                 to.unlocked(|| pipe.wait_for_locks(Role::Reader))?;
             } else if result != Ok(0) {
-                return self.end.finish_splice(self.file, Role::Reader, result);
+                return self.finish_splice(Role::Reader, result);
             } else if !to.unlocked(|| pipe::wait_for_data(pipe, wait))? {
                 return Ok(0);
             }

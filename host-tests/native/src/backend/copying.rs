@@ -109,19 +109,8 @@ impl<'a> Iter<'a> {
 }
 
 pub(crate) mod iov {
-    use super::{Iter, Result};
-
-    pub(crate) fn attempt(
-        source: &mut Iter<'_>,
-        copy: impl FnOnce(&mut Iter<'_>) -> Result<bool>,
-    ) -> Result<bool> {
-        let before = source.clone();
-        let result = copy(source);
-        if result != Ok(true) {
-            *source = before;
-        }
-        result
-    }
+    use super::Iter;
+    pub(crate) use crate::backend::attempt;
 
     pub(crate) fn contiguous_len(iter: &mut Iter<'_>) -> usize {
         iter.len()
@@ -145,9 +134,9 @@ pub(crate) mod iov {
     }
 }
 
-pub(crate) struct SourcePages(Bytes);
+pub(crate) struct UserPages(Bytes);
 
-impl SourcePages {
+impl UserPages {
     pub(crate) fn get(iter: &mut Iter<'_>, len: usize) -> Result<Self> {
         let bytes = iter.0.part(0..len);
         costs::pay_for_pinning(bytes.len);

@@ -41,12 +41,8 @@ impl AtomicUsize {
         is_stored
     }
 
-    pub(crate) fn add_return(&self, value: usize) -> usize {
-        self.0.fetch_add(value, Relaxed) + value
-    }
-
-    pub(crate) fn sub_return(&self, value: usize) -> usize {
-        self.0.fetch_sub(value, Relaxed) - value
+    pub(crate) fn add_return_relaxed(&self, value: usize) -> usize {
+        self.0.fetch_add(value, Relaxed).wrapping_add(value)
     }
 }
 

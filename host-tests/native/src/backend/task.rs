@@ -104,10 +104,8 @@ pub(crate) fn note_wait() {
     SLEEPS.set(SLEEPS.get() + 1);
 }
 
-pub(crate) fn never() -> bool {
+pub(crate) fn signal_pending() -> bool {
     false
 }
 
-pub(crate) use {
-    never as has_cap_sys_admin, never as has_cap_sys_resource, never as signal_pending,
-};
+pub(crate) use super::capabilities::*;

@@ -1,0 +1,141 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A value that gives memory back: after a while, by delayed work, and at once, by the shrinker.
+//!
+//! Neither keeps the value alive, as the `kernel` crate's `DelayedWork` would. Both are allocated only
+//! when they are first needed.
+
+use super::{memory::MemCgroup, shrinker::Item};
+use crate::sys::{
+    glue,
+    sync::{new_mutex, Mutex},
+    time,
+};
+use core::{marker::PhantomPinned, ops::Deref};
+use kernel::{bindings, container_of, prelude::*, sync::SetOnce, types::Opaque};
+
+/// It is `'static`, since a value that is leaked stays on the shrinker's list.
+///
+/// Both calls may come in the midst of any allocation, so they must not wait for a lock or for memory.
+pub(crate) trait Reclaim: Sync + 'static {
+    /// How long after [`Reclaimable::enable_reclaim`] the value is trimmed.
+    const DELAY_MS: usize;
+
+    /// Gives back what has not been used lately, and says whether to be called again.
+    fn trim(&self) -> bool;
+
+    /// Gives back all that it can.
+    fn shrink(&self);
+}
+
+/// # Invariants
+///
+/// `reclaimer` is dropped first. If it is set, it points to `value`.
+#[pin_data]
+#[repr(C)]
+pub(crate) struct Reclaimable<T: Reclaim> {
+    reclaimer: SetOnce<Pin<KBox<Reclaimer<T>>>>,
+    #[pin]
+    value: T,
+    #[pin]
+    _pinned: PhantomPinned,
+}
+
+/// # Invariants
+///
+/// `work` is initialised, and its function is [`Self::run`]. `value` outlives this.
+#[pin_data(PinnedDrop)]
+struct Reclaimer<T: Reclaim> {
+    value: *const T,
+    #[pin]
+    work: Opaque<bindings::delayed_work>,
+    #[pin]
+    item: Mutex<Option<Item>>,
+}
+
+// SAFETY: A work item locks itself and belongs to no task, and `T` is `Sync`.
+unsafe impl<T: Reclaim> Send for Reclaimer<T> {}
+// SAFETY: As above.
+unsafe impl<T: Reclaim> Sync for Reclaimer<T> {}
+
+impl<T: Reclaim> Reclaimable<T> {
+    pub(crate) fn new(value: impl PinInit<T>) -> impl PinInit<Self> {
+        pin_init!(Self {
+            reclaimer: SetOnce::new(),
+            value <- value,
+            _pinned: PhantomPinned,
+        })
+    }
+
+    /// Asks for [`Reclaim::trim`], unless that is pending, and for [`Reclaim::shrink`] whenever the
+    /// machine or the current cgroup is short of memory.
+    pub(crate) fn enable_reclaim(&self) -> Result {
+        let new = pin_init!(Reclaimer::<T> {
+            value: &raw const self.value,
+            // SAFETY: The slot is valid for writes.
+            work <- Opaque::ffi_init(|slot| unsafe {
+                glue::bsdpipe_init_delayed_work(slot, Some(Reclaimer::<T>::run))
+            }),
+            item <- new_mutex!(None, c"Reclaimer::item"),
+        });
+        if self.reclaimer.as_ref().is_none() {
+            self.reclaimer
+                .populate(KBox::pin_init(new, GFP_KERNEL_ACCOUNT)?);
+        }
+        let reclaimer = self.reclaimer.as_ref().ok_or(EBUSY)?;
+        let (cgroup, mut item) = (MemCgroup::current(), reclaimer.item.lock());
+        if item.as_ref().is_none_or(|item| *item.cgroup() != cgroup) {
+            // SAFETY: The value is pinned and `Sync`, and by the invariant it outlives the item.
+            *item =
+                Some(unsafe { Item::new(cgroup, Reclaimer::<T>::shrink, reclaimer.value.cast()) }?);
+        }
+        reclaimer.schedule();
+        Ok(())
+    }
+}
+
+impl<T: Reclaim> Deref for Reclaimable<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T: Reclaim> Reclaimer<T> {
+    fn schedule(&self) {
+        // SAFETY: `work` is valid by the invariant, and the drop disables it.
+        unsafe { time::queue_delayed_work(self.work.get(), T::DELAY_MS) };
+    }
+
+    /// # Safety
+    ///
+    /// `value` must point to a live `T`.
+    unsafe fn shrink(value: *const ()) {
+        // SAFETY: By the caller's promise.
+        unsafe { &*value.cast::<T>() }.shrink();
+    }
+
+    /// # Safety
+    ///
+    /// `work` must be the work item of a live `Self`.
+    unsafe extern "C" fn run(work: *mut bindings::work_struct) {
+        // SAFETY: By the caller's promise, it is inside a `delayed_work` that is inside a `Self`.
+        let this = unsafe {
+            let delayed = container_of!(work, bindings::delayed_work, work);
+            &*container_of!(Opaque::cast_from(delayed), Self, work)
+        };
+        // SAFETY: By the invariant, the value is alive.
+        if unsafe { &*this.value }.trim() {
+            this.schedule();
+        }
+    }
+}
+
+#[pinned_drop]
+impl<T: Reclaim> PinnedDrop for Reclaimer<T> {
+    fn drop(self: Pin<&mut Self>) {
+        // SAFETY: `work` is valid by the invariant. Once disabled, it cannot queue itself again.
+        unsafe { bindings::disable_delayed_work_sync(self.work.get()) };
+    }
+}

@@ -1,0 +1,19 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! Locks, and ways to wait and to wake.
+
+mod fasync;
+mod mutex;
+mod poll;
+mod table;
+mod timer;
+mod wait;
+
+pub(crate) use self::{
+    fasync::{Band, FasyncList},
+    mutex::{new_mutex, GlobalMutex, Guard, Mutex},
+    poll::PollTable,
+    table::{Table, TableKey, TableRef},
+    timer::{Tick, WithTimer},
+    wait::{events, Sleep, WaitChannel, WaitQueue},
+};

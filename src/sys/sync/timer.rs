@@ -1,0 +1,119 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! A value with a high-resolution timer, which is allocated only when it is first needed.
+//!
+//! The timer does not keep the value alive, as the `kernel` crate's `HrTimer` would.
+
+use core::{marker::PhantomPinned, ops::Deref};
+use kernel::{bindings, container_of, prelude::*, sync::SetOnce, types::Opaque};
+
+/// It is `'static`, since the timer of a value that is leaked goes on.
+pub(crate) trait Tick: Sync + 'static {
+    /// Runs in an interrupt, so it must not sleep. Gives the microseconds until the next call, if any.
+    fn tick(&self) -> Option<usize>;
+}
+
+/// # Invariants
+///
+/// `timer` is dropped first. If it is set, it points to `value`.
+#[pin_data(PinnedDrop)]
+#[repr(C)]
+pub(crate) struct WithTimer<T: Tick> {
+    /// It comes first, and so starts on a cache line if this does.
+    #[pin]
+    value: T,
+    timer: SetOnce<Pin<KBox<Timer<T>>>>,
+    #[pin]
+    _pinned: PhantomPinned,
+}
+
+/// # Invariants
+///
+/// `raw` is initialised, and its function is [`Self::expire`]. `value` outlives this.
+#[pin_data(PinnedDrop)]
+pub(crate) struct Timer<T: Tick> {
+    value: *const T,
+    #[pin]
+    raw: Opaque<bindings::hrtimer>,
+}
+
+// SAFETY: A timer locks itself and belongs to no task, and `T` is `Sync`.
+unsafe impl<T: Tick> Send for Timer<T> {}
+// SAFETY: As above.
+unsafe impl<T: Tick> Sync for Timer<T> {}
+
+const RELATIVE: bindings::hrtimer_mode = bindings::hrtimer_mode_HRTIMER_MODE_REL;
+
+impl<T: Tick> WithTimer<T> {
+    pub(crate) fn new(value: impl PinInit<T>) -> impl PinInit<Self> {
+        pin_init!(Self {
+            timer: SetOnce::new(),
+            value <- value,
+            _pinned: PhantomPinned,
+        })
+    }
+
+    /// Its timer, which this allocates if need be. It may fail while another task is doing that.
+    pub(crate) fn timer(&self) -> Result<&Timer<T>> {
+        if self.timer.as_ref().is_none() {
+            let clock = bindings::CLOCK_MONOTONIC as bindings::clockid_t;
+            let timer = pin_init!(Timer::<T> {
+                value: &raw const self.value,
+                // SAFETY: The slot is valid for writes.
+                raw <- Opaque::ffi_init(move |slot| unsafe {
+                    bindings::hrtimer_setup(slot, Some(Timer::<T>::expire), clock, RELATIVE)
+                }),
+            });
+            self.timer
+                .populate(KBox::pin_init(timer, GFP_KERNEL_ACCOUNT)?);
+        }
+        Ok(self.timer.as_ref().ok_or(EBUSY)?)
+    }
+}
+
+#[pinned_drop]
+impl<T: Tick> PinnedDrop for WithTimer<T> {
+    fn drop(self: Pin<&mut Self>) {
+        *self.project().timer = SetOnce::new();
+    }
+}
+
+impl<T: Tick> Deref for WithTimer<T> {
+    type Target = T;
+
+    fn deref(&self) -> &T {
+        &self.value
+    }
+}
+
+impl<T: Tick> Timer<T> {
+    /// Asks for [`Tick::tick`] in `us` microseconds, on this CPU as a rule, in place of any earlier request.
+    pub(crate) fn start(&self, us: usize) {
+        let ns = us.min(u32::MAX as usize) as i64 * 1000;
+        // SAFETY: `raw` is valid by the invariant, and is cancelled before `self` goes.
+        unsafe { bindings::hrtimer_start_range_ns(self.raw.get(), ns, 0, RELATIVE) };
+    }
+
+    /// # Safety
+    ///
+    /// `raw` must be the timer of a live `Self`.
+    unsafe extern "C" fn expire(raw: *mut bindings::hrtimer) -> bindings::hrtimer_restart {
+        // SAFETY: By the caller's promise.
+        let this = unsafe { &*container_of!(Opaque::cast_from(raw), Self, raw) };
+        // `hrtimer_forward` would race with a `start` on another CPU.
+        // SAFETY: By the invariant, the value is alive.
+        if let Some(us) = unsafe { &*this.value }.tick() {
+            this.start(us);
+        }
+        // SAFETY: Zero is `HRTIMER_NORESTART`, whose name in the bindings differs between series.
+        unsafe { core::mem::zeroed() }
+    }
+}
+
+#[pinned_drop]
+impl<T: Tick> PinnedDrop for Timer<T> {
+    fn drop(self: Pin<&mut Self>) {
+        // SAFETY: `raw` is valid by the invariant. This also undoes a start by a call under way.
+        unsafe { bindings::hrtimer_cancel(self.raw.get()) };
+    }
+}

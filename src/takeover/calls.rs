@@ -1,0 +1,109 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What each hooked call does.
+
+use super::{choice, early_opens};
+use crate::{
+    frontends::pairs::Control,
+    pipe::{Origin, Take},
+    sys::{
+        ftrace::{Fifo, FifoOpen, PipeCalls, PipeKind, Position},
+        splice::{may_wait, SourceFile},
+        task, uapi,
+    },
+    vfs::{
+        splice::{self, Endpoint},
+        Claim, End,
+    },
+};
+use kernel::{
+    fs::{file::flags, File, LocalFile},
+    prelude::*,
+    sync::aref::ARef,
+    time::{delay::fsleep, Delta},
+};
+
+const O_NOTIFICATION_PIPE: u32 = flags::O_EXCL;
+
+impl PipeCalls for Control {
+    type File = End;
+    type Guard = Claim;
+
+    fn choose() -> PipeKind {
+        choice::for_current_task()
+    }
+
+    fn pipe(&self, flags: u32, is_bulk: bool) -> Result<[ARef<File>; 2]> {
+        if flags & O_NOTIFICATION_PIPE != 0 {
+            return Err(EINVAL);
+        }
+        self.make_pair(flags, Origin::Takeover, is_bulk)
+    }
+
+    /// A FIFO that is open already keeps its kind, whatever this task would have chosen.
+    fn open_fifo(fifo: &Fifo, flags: u32) -> Result<FifoOpen<End, Claim>> {
+        let kind = choice::for_current_task();
+        let mut wants_bsdpipe = kind != PipeKind::Linux && early_opens::have_ended();
+        loop {
+            let (claim, node) = Claim::new(fifo, wants_bsdpipe)?;
+            let Some(node) = node else {
+                return Ok(FifoOpen::Linux(claim));
+            };
+            match End::open_with_flags(node, flags, kind == PipeKind::Bulk) {
+                Err(error) if error == ENFILE => drop(claim),
+                result => return result.map(|end| FifoOpen::Module(end.with_claim(claim))),
+            }
+            // The user is past a limit, and gets Linux's pipe once no other open has a claim on ours.
+            if task::signal_pending() {
+                return Err(ERESTARTSYS);
+            }
+            if !wants_bsdpipe {
+                fsleep(Delta::from_millis(1));
+            }
+            wants_bsdpipe = false;
+        }
+    }
+
+    fn pipe_size(end: &End, size: Option<u32>) -> Result<usize> {
+        end.keep_hooks();
+        match size {
+            Some(size) => end.pipe().set_capacity(size as usize),
+            None => Ok(end.pipe().capacity()),
+        }
+    }
+
+    fn splice(from: Position<'_>, to: Position<'_>, len: usize, flags: u32) -> Result<usize> {
+        let (source, destination) = (endpoint(from.0), endpoint(to.0));
+        let offset = splice::choose_offset((&source, from.1), (&destination, to.1))?;
+        splice::between(source, destination, offset, len, Take::Remove, flags)
+    }
+
+    fn tee(from: &LocalFile, to: &LocalFile, len: usize, flags: u32) -> Result<usize> {
+        splice::between(endpoint(from), endpoint(to), None, len, Take::Peek, flags)
+    }
+
+    fn vmsplice(file: &LocalFile, address: u64, count: u64, flags: u32) -> Result<usize> {
+        match endpoint(file) {
+            _ if flags & !uapi::SPLICE_F_ALL != 0 => Err(EINVAL),
+            Endpoint::Bsd(pipe) => splice::vmsplice(pipe, address, count, may_wait(flags)),
+            _ => Err(EBADF),
+        }
+    }
+
+    fn sendfile(from: SourceFile<'_>, to: &LocalFile, len: usize) -> Result<usize> {
+        match (Endpoint::of(from.file()), endpoint(to)) {
+            (Endpoint::Other(_), Endpoint::Bsd(pipe)) => splice::sendfile(from, pipe, len),
+            _ => Err(EINVAL),
+        }
+    }
+}
+
+/// A program that has seen one such call work will not fall back to `read` and `write` when the next
+/// fails. So the pipe now keeps the hooks installed, even if takeover is turned off.
+fn endpoint(file: &LocalFile) -> Endpoint<'_> {
+    let endpoint = Endpoint::of(file);
+    if let Endpoint::Bsd(pipe) = endpoint {
+        pipe.end.keep_hooks();
+    }
+    endpoint
+}
