@@ -3,7 +3,7 @@
 obj-m := bsdpipe.o
 bsdpipe-y := src/bsdpipe.o src/sys/glue.o src/sys/tracepoints.o
 
-ccflags-y := -I$(src)/include
+ccflags-y := -I$(src)/include -DBSDPIPE_VERSION='$(shell sed -n 's/^version = //p' $(src)/Cargo.toml)'
 CFLAGS_src/sys/glue.o := -Wno-missing-prototypes -Wno-missing-declarations
 # For IS_TESTED in src/sys/ftrace/pipe_calls.rs alone. All else asks what the kernel has, so that a new series may build.
 rustflags-y := --cfg=linux_$(VERSION)_$(PATCHLEVEL)
@@ -17,14 +17,15 @@ rustflags-y += $(if $(wildcard $(objtree)/rust/kernel/generated_arch_static_bran
 # The Rust side of src/sys/glue.c, and through it of the ABI. Other kernel types come from the kernel crate.
 glue_items := bsdpipe_.* BSDPIPE_.* __this_module __tracepoint_bsdpipe_.* rust_do_trace_bsdpipe_.* \
 	add_to_pipe close_fd fs_context_operations get_tree_nodev init_pseudo \
-	nosteal_pipe_buf_ops pipe_buffer pipe_lock pipe_unlock pseudo_fs_context single_task_running
-glue_opaque := fs_parameter pipe_buf_operations
+	nosteal_pipe_buf_ops pipe_buffer pipe_lock pipe_unlock proc_create_single_data proc_remove \
+	pseudo_fs_context single_task_running
+glue_opaque := fs_parameter pipe_buf_operations proc_dir_entry
 
 quiet_cmd_glue = BINDGEN $@
       cmd_glue = $(BINDGEN) $< --output $@ --rust-target 1.82 --use-core --ctypes-prefix kernel::ffi \
 	--no-layout-tests --no-derive-debug --no-doc-comments --no-prepend-enum-name --no-recursive-allowlist \
 	$(foreach item,$(glue_items) $(glue_opaque),--allowlist-item '$(item)') \
-	$(addprefix --opaque-type ,$(glue_opaque)) \
+	--with-derive-custom-struct 'bsdpipe_(process|record)=Clone,Copy,Default' $(addprefix --opaque-type ,$(glue_opaque)) \
 	-- -Wp,-MMD,$(depfile) $(NOSTDINC_FLAGS) $(LINUXINCLUDE) $(ccflags-y) \
 	-include $(srctree)/include/linux/compiler_types.h $(filter -D% -std=%,$(KBUILD_CPPFLAGS) $(KBUILD_CFLAGS)) \
 	--target=$(shell $(CC) $(CLANG_FLAGS) -dumpmachine) -DMODULE -D__BINDGEN__ -fms-extensions -fno-builtin -w

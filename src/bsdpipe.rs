@@ -7,13 +7,15 @@
 //! 1. [`takeover`]: the kernel's own calls, hooked.
 //! 2. [`frontends`]: the devices from which a program gets a pipe.
 //! 3. [`vfs`]: what an open file does.
-//! 4. [`pipe`]: the stream itself. Start at `pipe/write.rs`.
-//! 5. [`platform`]: all that the pipe needs of its surroundings.
-//! 6. [`sys`]: wrappers for the kernel, with all of the code that the compiler cannot check.
+//! 4. [`stats`]: what is kept of closed pipes.
+//! 5. [`pipe`]: the stream itself. Start at `pipe/write.rs`.
+//! 6. [`platform`]: all that the pipe needs of its surroundings.
+//! 7. [`sys`]: wrappers for the kernel, with all of the code that the compiler cannot check.
 
 mod frontends;
 mod pipe;
 mod platform;
+mod stats;
 mod sys;
 mod takeover;
 mod vfs;
@@ -42,6 +44,7 @@ struct BsdPipe {
     _fifos: fs::FsRegistration,
     #[pin]
     _pairs: fs::MiscDevice<pairs::Control>,
+    _totals: stats::totals::Totals,
 }
 
 impl InPlaceModule for BsdPipe {
@@ -50,6 +53,7 @@ impl InPlaceModule for BsdPipe {
         pin_init::pin_init_scope(|| {
             let control = pairs::Control::new()?;
             Ok(try_pin_init!(Self {
+                _totals: stats::totals::register()?,
                 _shrinker: mm::ShrinkerRegistration::new(c"bsdpipe")?,
                 _slots: mm::SlotCache::new()?,
                 _devices: devices::register()?,

@@ -47,7 +47,7 @@ pub(crate) use self::{
     splice_in::SpliceIn,
     splice_out::{between, drain, offer, try_offer},
     state::Pipe,
-    status::status,
+    status::{memory_held, status, totals, TOTALS},
     wait::{wait_for_data, wait_for_room},
     wake::Role,
     write::{write, Mode},

@@ -3,11 +3,12 @@
 //! Takeover: the kernel's own calls make bsdpipes, and work on them.
 //!
 //! This file is the `takeover` parameter, which installs the hooks. [`calls`] is what a hooked call
-//! does, and [`choice`] decides who gets which kind of pipe.
+//! does, and [`choice`] decides who gets which kind of pipe, with the help of the [`rules`].
 
 mod calls;
 mod choice;
 mod early_opens;
+mod rules;
 
 use self::choice::{MODE, OFF};
 use crate::{

@@ -9,7 +9,15 @@ use std::{
 };
 
 /// From the top.
-const LAYERS: [&str; 6] = ["takeover", "frontends", "vfs", "pipe", "platform", "sys"];
+const LAYERS: [&str; 7] = [
+    "takeover",
+    "frontends",
+    "vfs",
+    "stats",
+    "pipe",
+    "platform",
+    "sys",
+];
 
 /// The folders of `sys`, from the top. Its single files are below them all.
 const WRAPPERS: [&str; 6] = ["ftrace", "fs", "splice", "queue", "mm", "sync"];

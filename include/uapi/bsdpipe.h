@@ -1,4 +1,4 @@
-/* SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note */
+/* SPDX-License-Identifier: (GPL-2.0 WITH Linux-syscall-note) OR MIT */
 /*
  * The bsdpipe ABI. The module and the Rust library are generated from this file.
  *
@@ -18,9 +18,10 @@
 
 /*
  * Marks, which are flags for personality(2), and so pass to children and outlast exec.
- * With takeover=launched, the kernel's own calls give bsdpipes to a task that has the first.
+ * Unless takeover is off, the kernel's own calls give bsdpipes to a task that has the first.
  * A task that has the second gets Linux's pipes from them, in every mode.
  * The bsdpipes that they give to a task that has the third are bulk pipes.
+ * A mark wins over a rule for the task's cgroup.
  */
 #define BSDPIPE_PER_LAUNCHED 0x10000000
 #define BSDPIPE_PER_LINUX 0x20000000

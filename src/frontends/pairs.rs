@@ -1,9 +1,10 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `/dev/bsdpipe-control`, which does what `pipe2` does.
+//! `/dev/bsdpipe-control`, which does what `pipe2` does, and lets a process watch its job's pipes.
 
 use crate::{
     pipe::Origin,
+    stats::{self, watch::Watcher},
     sys::{
         fs::{Ioctl, MiscDevice, MiscFile, PipeFs, PipeFsType},
         task, uapi,
@@ -20,7 +21,7 @@ use kernel::{
         File,
     },
     prelude::*,
-    sync::{aref::ARef, Arc},
+    sync::{aref::ARef, Arc, SetOnce},
 };
 
 pub(crate) struct Control {
@@ -33,7 +34,15 @@ pub(crate) fn register(control: Arc<Control>) -> impl PinInit<MiscDevice<Control
 }
 
 impl Ioctl for Control {
-    fn ioctl(&self, file: &mut MiscFile<'_>, command: u32, argument: u64) -> Result<usize> {
+    type State = SetOnce<Watcher>;
+
+    fn ioctl(
+        &self,
+        watcher: &Self::State,
+        file: &mut MiscFile<'_>,
+        command: u32,
+        argument: u64,
+    ) -> Result<usize> {
         const FLAGS: u32 =
             flags::O_CLOEXEC | flags::O_NONBLOCK | flags::O_DIRECT | uapi::BSDPIPE_BULK;
         let make_pair =
@@ -53,12 +62,16 @@ impl Ioctl for Control {
                 if task::personality() & uapi::BSDPIPE_PER_LINUX != 0 {
                     return Err(EPERM);
                 }
-                let pair = make_pair(request.flags)?;
+                // The preload library makes one of Linux's if this fails.
+                let pair =
+                    make_pair(request.flags).inspect_err(|&error| stats::note_refusal(error))?;
                 let field = offset_of!(uapi::bsdpipe_pair_and_close, control) as u64;
                 store(argument.wrapping_add(field), &-1i32)?;
                 file.close_fd(request.control as u32);
                 install(pair, request.fds, request.flags)
             }
+            uapi::BSDPIPE_WATCH => watcher.populate(Watcher::new()?).then_some(0).ok_or(EBUSY),
+            uapi::BSDPIPE_RECORDS => take_records(watcher.as_ref().ok_or(EINVAL)?, argument),
             _ => Err(ENOTTY),
         }
     }
@@ -101,4 +114,21 @@ fn install([reader, writer]: [ARef<File>; 2], address: u64, flags: u32) -> Resul
     read_fd.fd_install(reader);
     write_fd.fd_install(writer);
     Ok(0)
+}
+
+fn take_records(watcher: &Watcher, argument: u64) -> Result<usize> {
+    let request: uapi::bsdpipe_records = load(argument)?;
+    refuse_unknown(0, 0, &request.reserved)?;
+    let missed = argument.wrapping_add(offset_of!(uapi::bsdpipe_records, missed) as u64);
+    store(missed, &u32::try_from(watcher.missed()).unwrap_or(u32::MAX))?;
+    let most = request.count.min(uapi::BSDPIPE_MAX_RECORDS) as usize;
+    for index in 0..most {
+        let offset = (index * size_of::<uapi::bsdpipe_record>()) as u64;
+        match watcher.take(|record| store(request.records.wrapping_add(offset), record)) {
+            Ok(true) => {}
+            Err(error) if index == 0 => return Err(error),
+            _ => return Ok(index),
+        }
+    }
+    Ok(most)
 }

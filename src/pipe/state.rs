@@ -37,7 +37,7 @@ pub(crate) struct Pipe {
     pub(super) slots: Reclaimable<Slots>,
     pub(super) output: Output,
     pub(super) input: Input,
-    pub(super) id: usize,
+    pub(crate) id: usize,
     /// The value of `jiffies` when the pipe was last read or written.
     last_used: RelaxedAtomic,
     #[pin]

@@ -1,8 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a pipe shows of itself in `fdinfo`. This never waits for a call that may be stuck.
+//! What a pipe shows of itself in `fdinfo` and `/proc/bsdpipe`. This never waits for a call that may be stuck.
 
 use super::{
+    counters::Waits,
     policy::PAGE_SIZE,
     slots::{self, Consumer},
     state::Pipe,
@@ -17,16 +18,15 @@ pub(crate) fn status(pipe: &Pipe, mut show: impl FnMut(&str, usize)) {
     let lent = pipe.loan.lock().as_ref().map_or(0, |it| it.len - it.taken);
     let used = pipe.slots.state().used();
     let room = pipe.capacity().saturating_sub(used * PAGE_SIZE);
-    // While a call holds the lock, a page for each slot in use stands in for either figure.
+    // While a call holds the lock, a page for each slot in use stands in for this.
     let count = |mut consumer: Consumer<'_>| slots::bytes_seen(&mut consumer);
     let in_slots = pipe.slots.try_consumer().map_or(used * PAGE_SIZE, count);
-    let pages = pipe.slots.try_producer().map_or(used, |it| it.ring.len());
     show("id", pipe.id);
     show("ring_bytes", output.delivered.get());
     show("direct_bytes", output.direct.get());
     show("queued", in_slots + lent.min(room));
     show("capacity", pipe.capacity());
-    show("ring_size", pages * PAGE_SIZE);
+    show("ring_size", ring_pages(pipe) * PAGE_SIZE);
     show("lent", lent);
     show("loans", input.loans.get());
     show("recalls", input.recalls.get());
@@ -34,10 +34,7 @@ pub(crate) fn status(pipe: &Pipe, mut show: impl FnMut(&str, usize)) {
         "spins",
         reading.spins.get().wrapping_add(writing.spins.get()),
     );
-    show(
-        "sleeps",
-        readers.sleeps.load().wrapping_add(writers.sleeps.load()),
-    );
+    show("sleeps", sleeps(pipe));
     show("readers", readers.files());
     show("writers", writers.files());
     show("readers_waiting", readers.asleep());
@@ -53,4 +50,45 @@ pub(crate) fn status(pipe: &Pipe, mut show: impl FnMut(&str, usize)) {
     show("zero_copy_out_bytes", output.passed.get());
     show("takeover", (pipe.origin() == Origin::Takeover).into());
     show("bulk", pipe.is_bulk().into());
+}
+
+/// While a writer holds the lock, the slots in use stand in for this.
+fn ring_pages(pipe: &Pipe) -> usize {
+    let producer = pipe.slots.try_producer();
+    producer.map_or(pipe.slots.state().used(), |it| it.ring.len())
+}
+
+/// The bytes of the pages that its ring keeps, or of those in its slots if they are more.
+pub(crate) fn memory_held(pipe: &Pipe) -> usize {
+    ring_pages(pipe).max(pipe.slots.state().used()) * PAGE_SIZE
+}
+
+/// The names of the counters that are added up over all pipes.
+pub(crate) const TOTALS: [&str; 7] = [
+    "ring_bytes",
+    "direct_bytes",
+    "zero_copy_in_bytes",
+    "zero_copy_out_bytes",
+    "sleeps",
+    "wakeups_saved",
+    "spin_ns",
+];
+
+/// Their values.
+pub(crate) fn totals(pipe: &Pipe) -> [usize; TOTALS.len()] {
+    let (input, output) = (&pipe.input, &pipe.output);
+    let both = |count: fn(&Waits) -> usize| count(&input.waits).wrapping_add(count(&output.waits));
+    [
+        output.delivered.get(),
+        output.direct.get(),
+        input.referred.get(),
+        output.passed.get(),
+        sleeps(pipe),
+        both(|waits| waits.wakeups_saved.get()),
+        both(|waits| waits.spin_ns.get()),
+    ]
+}
+
+fn sleeps(pipe: &Pipe) -> usize {
+    (pipe.sides.readers.sleeps.load()).wrapping_add(pipe.sides.writers.sleeps.load())
 }

@@ -61,6 +61,11 @@ impl AtomicUsize {
         self.0.cmpxchg(old, new, Full).is_ok()
     }
 
+    /// Gives the old value, fully ordered.
+    pub(crate) fn xchg(&self, new: usize) -> usize {
+        self.0.xchg(new, Full)
+    }
+
     /// `atomic_add_return_relaxed`: gives the sum, and orders nothing.
     pub(crate) fn add_return_relaxed(&self, value: usize) -> usize {
         self.0.fetch_add(value, Relaxed).wrapping_add(value)

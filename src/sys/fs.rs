@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the VFS calls: file operations, two kinds of device, and two file systems.
+//! What the VFS calls: file operations, two kinds of device, two file systems and a file in `/proc`.
 
 mod chrdev;
 mod fifo_fs;
@@ -10,6 +10,7 @@ mod kiocb;
 mod misc;
 mod mount_options;
 mod pipe_fs;
+mod proc;
 
 pub(super) use self::file_operations::OpenFile;
 pub(crate) use self::{
@@ -19,4 +20,5 @@ pub(crate) use self::{
     kiocb::Kiocb,
     misc::{Ioctl, MiscDevice, MiscFile},
     pipe_fs::{PipeFs, PipeFsType},
+    proc::ProcFile,
 };

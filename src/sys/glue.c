@@ -6,6 +6,7 @@
 
 #include <asm/ioctls.h>
 #include <asm/syscall.h>
+#include <linux/cgroup.h>
 #include <linux/fdtable.h>
 #include <linux/fs.h>
 #include <linux/fs_context.h>
@@ -22,6 +23,7 @@
 #include <linux/pid_namespace.h>
 #include <linux/pipe_fs_i.h>
 #include <linux/poll.h>
+#include <linux/proc_fs.h>
 #include <linux/pseudo_fs.h>
 #include <linux/sched/clock.h>
 #include <linux/sched/signal.h>
@@ -37,10 +39,12 @@
 #include <trace/events/bsdpipe.h>
 #include <uapi/bsdpipe.h>
 
-#if !defined(CONFIG_64BIT) || !defined(CONFIG_MODULE_UNLOAD) || \
+#if !defined(CONFIG_64BIT) || !defined(CONFIG_MODULE_UNLOAD) || !defined(CONFIG_PROC_FS) || \
 	!(defined(CONFIG_SPARSEMEM_VMEMMAP) || defined(CONFIG_FLATMEM))
-#error "bsdpipe needs a 64-bit kernel with CONFIG_MODULE_UNLOAD, and CONFIG_SPARSEMEM_VMEMMAP or CONFIG_FLATMEM"
+#error "bsdpipe needs a 64-bit kernel with CONFIG_MODULE_UNLOAD, CONFIG_PROC_FS, and CONFIG_SPARSEMEM_VMEMMAP or CONFIG_FLATMEM"
 #endif
+
+MODULE_VERSION(BSDPIPE_VERSION);
 
 #define BSDPIPE_CONSTANT(name) static const unsigned int BSDPIPE_##name __maybe_unused = (__force unsigned int)name
 
@@ -128,6 +132,28 @@ struct bsdpipe_task bsdpipe_find_task(int from)
 		smp_load_acquire(&task->__state) & TASK_INTERRUPTIBLE, READ_ONCE(task->flags) & PF_MEMALLOC,
 	};
 }
+
+struct bsdpipe_process bsdpipe_current_process(struct pid_namespace *namespace)
+{
+	struct bsdpipe_process process = { task_tgid_nr_ns(current, namespace) };
+
+	guard(rcu)();
+	strscpy_pad((char *)process.comm, current->group_leader->comm, sizeof(process.comm));
+	return process;
+}
+
+#ifdef CONFIG_CGROUPS
+struct cgroup *bsdpipe_current_cgroup(void)
+{
+	return task_dfl_cgroup(current);
+}
+
+/* The name of its ancestor at a depth, or NULL past its own. */
+const char *bsdpipe_cgroup_name(struct cgroup *cgroup, int level)
+{
+	return level <= cgroup->level ? rcu_dereference(cgroup->ancestors[level]->kn->name) : NULL;
+}
+#endif
 
 #include "sync/glue.c"
 #include "mm/glue.c"

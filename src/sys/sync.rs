@@ -5,6 +5,7 @@
 mod fasync;
 mod mutex;
 mod poll;
+mod rcu;
 mod table;
 mod timer;
 mod wait;
@@ -13,6 +14,7 @@ pub(crate) use self::{
     fasync::{Band, FasyncList},
     mutex::{new_mutex, GlobalMutex, Guard, Mutex},
     poll::PollTable,
+    rcu::RcuBox,
     table::{Table, TableKey, TableRef},
     timer::{Tick, WithTimer},
     wait::{events, Sleep, WaitChannel, WaitQueue},

@@ -3,7 +3,9 @@
 //! The current task, and its CPU.
 
 use super::{atomic::RelaxedAtomic, glue};
-use kernel::{bindings, cpu::CpuId, prelude::*, task::Task};
+use kernel::{
+    bindings, cpu::CpuId, pid_namespace::PidNamespace, prelude::*, sync::rcu, task::Task,
+};
 
 pub(crate) use kernel::processor::cpu_relax;
 
@@ -82,6 +84,7 @@ pub(crate) fn may_spin() -> bool {
 /// The `CAP_*` values that the module asks about.
 pub(crate) enum Capability {
     SysAdmin = bindings::CAP_SYS_ADMIN as isize,
+    SysPtrace = bindings::CAP_SYS_PTRACE as isize,
     SysResource = bindings::CAP_SYS_RESOURCE as isize,
 }
 
@@ -89,6 +92,11 @@ pub(crate) enum Capability {
 pub(crate) fn capable(capability: Capability) -> bool {
     // SAFETY: The capability is a valid one.
     unsafe { bindings::capable(capability as c_int) }
+}
+
+pub(crate) fn capable_noaudit(capability: Capability) -> bool {
+    // SAFETY: The namespace is static, and the capability is a valid one.
+    unsafe { bindings::ns_capable_noaudit(&raw mut bindings::init_user_ns, capability as c_int) }
 }
 
 pub(crate) fn send_sigpipe() {
@@ -100,4 +108,46 @@ pub(crate) fn send_sigpipe() {
 pub(crate) fn find_from(pid: i32) -> glue::bsdpipe_task {
     // SAFETY: It has no preconditions.
     unsafe { glue::bsdpipe_find_task(pid) }
+}
+
+/// The current process's name, and its id in `namespace`.
+pub(crate) fn current_process(namespace: &PidNamespace) -> glue::bsdpipe_process {
+    // SAFETY: The namespace is valid.
+    unsafe { glue::bsdpipe_current_process(namespace.as_ptr()) }
+}
+
+/// A number that all threads of a process share, and that no other process has while `task` is held.
+pub(crate) fn process_key(task: &Task) -> usize {
+    // SAFETY: The task is valid, and this field never changes.
+    unsafe { (*task.as_ptr()).signal.addr() }
+}
+
+/// The current task's parent, that one's parent and so on. The last repeats for ever.
+pub(crate) fn ancestors(_rcu: &rcu::Guard) -> impl Iterator<Item = &Task> {
+    let mut task = Task::current_raw();
+    core::iter::repeat_with(move || {
+        // SAFETY: This is an `rcu_dereference`. The current task is alive, so each task that is found
+        // from it was alive in this RCU section, and is valid until that ends. `Task` is transparent.
+        unsafe {
+            task = (&raw const (*task).real_parent).read_volatile();
+            &*task.cast::<Task>()
+        }
+    })
+}
+
+/// The components of the path of the current task's cgroup, from the root of the v2 hierarchy.
+pub(crate) fn cgroup_path(_rcu: &rcu::Guard) -> impl Iterator<Item = &[u8]> {
+    #[cfg(not(CONFIG_CGROUPS))]
+    return core::iter::empty();
+    #[cfg(CONFIG_CGROUPS)]
+    {
+        // SAFETY: This is under RCU.
+        let cgroup = unsafe { glue::bsdpipe_current_cgroup() };
+        (1..c_int::MAX).map_while(move |level| {
+            // SAFETY: The cgroup is valid until the RCU section ends, and holds its ancestors.
+            let name = unsafe { glue::bsdpipe_cgroup_name(cgroup, level) };
+            // SAFETY: The name ends in a NUL, and RCU keeps that too.
+            (!name.is_null()).then(|| unsafe { CStr::from_char_ptr(name) }.to_bytes())
+        })
+    }
 }

@@ -6,6 +6,10 @@ use super::{choice, early_opens};
 use crate::{
     frontends::pairs::Control,
     pipe::{Origin, Take},
+    stats::{
+        self,
+        totals::{count_fallback, Fallback},
+    },
     sys::{
         ftrace::{Fifo, FifoOpen, PipeCalls, PipeKind, Position},
         splice::{may_wait, SourceFile},
@@ -35,18 +39,26 @@ impl PipeCalls for Control {
 
     fn pipe(&self, flags: u32, is_bulk: bool) -> Result<[ARef<File>; 2]> {
         if flags & O_NOTIFICATION_PIPE != 0 {
+            count_fallback(Fallback::Notification);
             return Err(EINVAL);
         }
-        self.make_pair(flags, Origin::Takeover, is_bulk)
+        let pair = self.make_pair(flags, Origin::Takeover, is_bulk);
+        pair.inspect_err(|&error| stats::note_refusal(error))
     }
 
     /// A FIFO that is open already keeps its kind, whatever this task would have chosen.
     fn open_fifo(fifo: &Fifo, flags: u32) -> Result<FifoOpen<End, Claim>> {
         let kind = choice::for_current_task();
-        let mut wants_bsdpipe = kind != PipeKind::Linux && early_opens::have_ended();
+        let wants_bsdpipe = kind != PipeKind::Linux && early_opens::have_ended();
+        let mut is_refused = false;
         loop {
-            let (claim, node) = Claim::new(fifo, wants_bsdpipe)?;
+            let (claim, node) = Claim::new(fifo, wants_bsdpipe && !is_refused)?;
             let Some(node) = node else {
+                match kind {
+                    PipeKind::Linux => {}
+                    _ if is_refused => stats::note_refusal(ENFILE),
+                    _ => count_fallback(Fallback::FifoOpen),
+                }
                 return Ok(FifoOpen::Linux(claim));
             };
             match End::open_with_flags(node, flags, kind == PipeKind::Bulk) {
@@ -57,10 +69,10 @@ impl PipeCalls for Control {
             if task::signal_pending() {
                 return Err(ERESTARTSYS);
             }
-            if !wants_bsdpipe {
+            if is_refused || !wants_bsdpipe {
                 fsleep(Delta::from_millis(1));
             }
-            wants_bsdpipe = false;
+            is_refused = true;
         }
     }
 

@@ -2,6 +2,7 @@
 
 //! Which kind of pipe a task gets.
 
+use super::rules;
 use crate::sys::{ftrace::PipeKind, param::Param, task, uapi};
 
 pub(super) const MODES: [&str; 3] = ["off", "launched", "all"];
@@ -11,15 +12,19 @@ const ALL: usize = 2;
 /// The value of the `takeover` parameter.
 pub(super) static MODE: Param = Param::name(&MODES);
 
-/// Goes by the marks that `bsdpipe run` leaves in the personality, and then by the mode.
+/// Goes by the marks that `bsdpipe run` leaves in the personality, then by the rules for cgroups, and
+/// last by the mode.
 pub(super) fn for_current_task() -> PipeKind {
     let (mode, marks) = (MODE.get(), task::personality());
     if mode == OFF || marks & uapi::BSDPIPE_PER_LINUX != 0 {
         return PipeKind::Linux;
     }
-    match marks & uapi::BSDPIPE_PER_LAUNCHED != 0 || mode == ALL {
-        false => PipeKind::Linux,
-        true if marks & uapi::BSDPIPE_PER_BULK != 0 => PipeKind::Bulk,
-        true => PipeKind::Default,
+    let kind = match marks & uapi::BSDPIPE_PER_LAUNCHED {
+        0 => rules::for_current_task().or((mode == ALL).then_some(PipeKind::Default)),
+        _ => Some(PipeKind::Default),
+    };
+    match kind {
+        Some(PipeKind::Default) if marks & uapi::BSDPIPE_PER_BULK != 0 => PipeKind::Bulk,
+        kind => kind.unwrap_or(PipeKind::Linux),
     }
 }

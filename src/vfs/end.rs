@@ -106,7 +106,7 @@ impl PipeFile<'_> {
     pub(super) fn finish_splice(self, role: Role, result: Result<usize>) -> Result<usize> {
         match (&self.end.claim, result) {
             (None, _) => return self.finish(role, result),
-            (_, Ok(1..)) => self.end.pipe().touch(time::jiffies()),
+            (_, Ok(1..)) => self.end.attachment.note_use(role, time::jiffies()),
             _ => {}
         }
         result
@@ -118,7 +118,7 @@ impl PipeFile<'_> {
         let (last_used, jiffies) = (&end.last_used[role as usize], time::jiffies());
         if last_used.get() != jiffies {
             last_used.set(jiffies);
-            end.pipe().touch(jiffies);
+            end.attachment.note_use(role, jiffies);
         }
 
         let now = match params::timestamps() {

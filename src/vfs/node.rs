@@ -5,11 +5,12 @@
 //! A numbered device, a named FIFO and a pair each have a node. Its pipe lasts from the first open
 //! to the last close.
 //!
-//! A node's lock is never held together with one of a pipe's.
+//! Under a node's lock, the locks in [`crate::stats`] are taken, and never one of a pipe's.
 
 use crate::{
     pipe::{Origin, Pipe, Role},
     platform::params,
+    stats::{totals, watch::Watched},
     sys::{
         atomic::{AtomicUsize, RelaxedAtomic},
         ftrace::HookRef,
@@ -66,6 +67,7 @@ struct Open {
     pipe: Arc<Pipe>,
     /// Keeps the calls that need the hooks working, whatever `takeover` is set to.
     hooks: Option<HookRef>,
+    watched: Option<KBox<Watched>>,
 }
 
 /// An open file's hold on a pipe. Dropping it is the close.
@@ -74,18 +76,31 @@ pub(crate) struct Attachment {
     pub(super) pipe: Arc<Pipe>,
     pub(super) access: Access,
     pub(super) kind: Kind,
+    is_watched: bool,
     /// If the open found no partner: how many had come and gone by then. It wraps, as Linux's count does.
     partners_missed: Option<u32>,
 }
 
 impl Open {
     fn new(origin: Origin, bulk: bool) -> Result<Self> {
-        static PIPES_MADE: AtomicUsize = AtomicUsize::new(0);
-        let pipe = Pipe::new(PIPES_MADE.add_return_relaxed(1), origin, bulk);
+        static LAST_ID: AtomicUsize = AtomicUsize::new(0);
+        let pipe = Pipe::new(LAST_ID.add_return_relaxed(1), origin, bulk);
+        let pipe = Arc::pin_init(pipe, GFP_KERNEL_ACCOUNT)?;
+        totals::insert(&pipe)?;
         Ok(Self {
-            pipe: Arc::pin_init(pipe, GFP_KERNEL_ACCOUNT)?,
+            pipe,
             hooks: (origin == Origin::Takeover).then(HookRef::new).flatten(),
+            watched: Watched::new(),
         })
+    }
+}
+
+impl Drop for Open {
+    fn drop(&mut self) {
+        totals::remove(&self.pipe);
+        if let Some(watched) = &self.watched {
+            watched.finish(Some(&self.pipe));
+        }
     }
 }
 
@@ -129,10 +144,11 @@ impl Node {
         if missing.is_some() && access == Access::Write && !wait {
             return Err(ENXIO);
         }
-        let pipe = match &*slot {
-            Some(open) => open.pipe.clone(),
-            None => slot.insert(Open::new(self.origin, bulk)?).pipe.clone(),
+        let open = match &mut *slot {
+            Some(open) => open,
+            empty => empty.insert(Open::new(self.origin, bulk)?),
         };
+        let (pipe, is_watched) = (open.pipe.clone(), open.watched.is_some());
         self.is_bulk.set(pipe.is_bulk().into());
         for &role in access.roles() {
             pipe.attach(role);
@@ -150,6 +166,7 @@ impl Node {
             node: self,
             pipe,
             access,
+            is_watched,
             partners_missed,
         };
         if let Some(role) = missing.filter(|_| wait) {
@@ -175,6 +192,17 @@ impl Attachment {
         }
     }
 
+    /// Notes that the current task has moved data, when `jiffies` had this value.
+    pub(super) fn note_use(&self, role: Role, jiffies: usize) {
+        self.pipe.touch(jiffies);
+        if self.is_watched {
+            let mut open = self.node.open.lock();
+            if let Some(watched) = open.as_mut().and_then(|open| open.watched.as_mut()) {
+                watched.note_user(role);
+            }
+        }
+    }
+
     /// Whether a file in the `partner` role has been open at any time since this one was.
     pub(super) fn has_met(&self, partner: Role) -> bool {
         self.partners_missed != Some(self.node.opens(partner).load_acquire() as u32)
@@ -189,7 +217,11 @@ impl Drop for Attachment {
         }
         match (self.pipe.has(Role::Reader), self.pipe.has(Role::Writer)) {
             (true, true) => {}
-            (false, false) => *slot = None,
+            (false, false) => {
+                let open = slot.take();
+                // In this order, since the second looks into the pipe.
+                drop((slot, open));
+            }
             _ => self.pipe.hang_up(),
         }
     }

@@ -19,8 +19,17 @@ use kernel::{
 
 /// What all opens of a device share.
 pub(crate) trait Ioctl: Send + Sync + 'static {
+    /// What each open file keeps for itself.
+    type State: Default + Send + Sync;
+
     /// Serves 32-bit callers too.
-    fn ioctl(&self, file: &mut MiscFile<'_>, command: u32, argument: u64) -> Result<usize>;
+    fn ioctl(
+        &self,
+        state: &Self::State,
+        file: &mut MiscFile<'_>,
+        command: u32,
+        argument: u64,
+    ) -> Result<usize>;
 }
 
 /// The file on which an ioctl was called.
@@ -47,11 +56,13 @@ impl MiscFile<'_> {
     }
 }
 
+type Open<T> = KBox<(Arc<T>, <T as Ioctl>::State)>;
+
 /// A registered device, which can be opened once the module has loaded.
 ///
 /// # Invariants
 ///
-/// `device` is registered. Each of its open files has an `Arc<T>` in `private_data`.
+/// `device` is registered. Each of its open files has an [`Open<T>`] in `private_data`.
 #[pin_data(PinnedDrop)]
 pub(crate) struct MiscDevice<T> {
     data: Arc<T>,
@@ -112,8 +123,12 @@ impl<T: Ioctl> MiscDevice<T> {
             let device = Opaque::cast_from((*file).private_data.cast::<bindings::miscdevice>());
             &(*container_of!(device, Self, device)).data
         };
+        // Not charged to a cgroup, which could throttle this task while it holds that mutex.
+        let Ok(open) = Open::<T>::new((data.clone(), T::State::default()), GFP_KERNEL) else {
+            return ENOMEM.to_errno();
+        };
         // SAFETY: The file is ours to set up.
-        unsafe { (*file).private_data = data.clone().into_foreign() };
+        unsafe { (*file).private_data = open.into_foreign() };
         0
     }
 
@@ -122,7 +137,7 @@ impl<T: Ioctl> MiscDevice<T> {
     /// For the VFS alone, as `file_operations::release`.
     unsafe extern "C" fn release(_inode: *mut bindings::inode, file: *mut bindings::file) -> c_int {
         // SAFETY: `open` put it there, and this is the last use of the file.
-        drop(unsafe { Arc::<T>::from_foreign((*file).private_data) });
+        drop(unsafe { Open::<T>::from_foreign((*file).private_data) });
         0
     }
 
@@ -135,10 +150,15 @@ impl<T: Ioctl> MiscDevice<T> {
         argument: c_ulong,
     ) -> c_long {
         // SAFETY: `open` put it there, and the file is open for the call.
-        let data = unsafe { Arc::<T>::borrow((*file).private_data) };
+        let (data, state) = unsafe { <Open<T> as ForeignOwnable>::borrow((*file).private_data) };
         // SAFETY: The file is open for the call, and a `LocalFile` stays with this task.
         let (file, held) = (unsafe { LocalFile::from_raw_file(file) }, &mut None);
-        to_ssize(data.ioctl(&mut MiscFile { file, held }, command, argument as u64))
+        to_ssize(data.ioctl(
+            state,
+            &mut MiscFile { file, held },
+            command,
+            argument as u64,
+        ))
     }
 }
 

@@ -107,6 +107,11 @@ impl HookRef {
         None
     }
 
+    /// Asking this does not make them stay any longer.
+    pub(crate) fn are_installed() -> bool {
+        COUNT.load(Relaxed) != 0
+    }
+
     /// # Safety
     ///
     /// The caller must have forgotten one, and not yet taken it back.

@@ -12,6 +12,7 @@ use nix::{
 use crate::{counters::counters, pipe::CONTROL, system, task::wait_until};
 
 const PARAMETERS: &str = "/sys/module/bsdpipe/parameters";
+const TOTALS: &str = "/proc/bsdpipe";
 /// Where the test VM has the module.
 pub const IMAGE: &str = "/run/exchange/bsdpipe.ko";
 
@@ -68,6 +69,7 @@ pub fn traces() -> Vec<&'static str> {
         "/dev/bsdpipe0",
         "/dev/bsdpipe1",
         CONTROL,
+        TOTALS,
     ];
     let lists = ["/proc/devices", "/proc/misc", "/proc/filesystems"];
     let files = files.into_iter().filter(|file| Path::new(file).exists());
@@ -75,6 +77,12 @@ pub fn traces() -> Vec<&'static str> {
         .into_iter()
         .filter(|list| fs::read_to_string(list).unwrap().contains("bsdpipe"));
     files.chain(lists).collect()
+}
+
+/// The machine's totals at this moment, by name.
+pub fn totals() -> impl Fn(&str) -> usize {
+    let text = fs::read_to_string(TOTALS).unwrap();
+    move |name| system::statistic(&text, name)
 }
 
 /// What [`unload`] gives while the module is in use.
@@ -89,7 +97,8 @@ pub fn users() -> usize {
 pub struct Parameters(Vec<(&'static str, String)>);
 
 impl Parameters {
-    pub const WRITABLE: [&str; 13] = [
+    pub const WRITABLE: [&str; 14] = [
+        "cgroups",
         "takeover",
         "takeover_force",
         "mindirect",

@@ -118,6 +118,8 @@ fn parameters_refuse_bad_values() {
     let all = Parameters::WRITABLE
         .into_iter()
         .flat_map(|name| bad_for_all.map(|value| (name, value)));
+    // That one stands for no rules.
+    let all = all.filter(|&case| case != ("cgroups", ""));
     for (name, value) in all.chain(bad_for_one) {
         let before = module::get(name);
         assert_eq!(
@@ -127,6 +129,8 @@ fn parameters_refuse_bad_values() {
         );
         assert_eq!(module::get(name), before, "after {name}={value}");
     }
+    module::set("direct", " Always ");
+    assert_eq!(module::get("direct"), "always");
     assert_eq!(module::try_set("nodes", 2), Err(Errno::EACCES));
 }
 
@@ -147,6 +151,7 @@ fn parameters_are_taken_and_checked_at_load() {
         "direct=never",
         "splice=move",
         "loan_ms=0",
+        "cgroups=/a=bulk cgroups=a=bulk",
         "nodes=-1",
         "nodes=1000000",
     ] {

@@ -8,8 +8,10 @@ mod fifos;
 mod loans;
 mod pages;
 mod pairs;
+mod records;
 mod resources;
 mod timestamps;
+mod totals;
 mod transfer;
 
 fn main() -> std::process::ExitCode {
@@ -22,6 +24,8 @@ fn main() -> std::process::ExitCode {
     bad_calls::add(&mut suite);
     pairs::add(&mut suite);
     fifos::add(&mut suite);
+    totals::add(&mut suite);
+    records::add(&mut suite);
     administration::add(&mut suite);
     suite.run()
 }

@@ -10,6 +10,7 @@ mod i386;
 mod late_open;
 mod limits;
 mod modes;
+mod rules;
 mod seccomp;
 mod switching;
 mod users;
@@ -18,6 +19,7 @@ mod wchan;
 fn main() -> std::process::ExitCode {
     let mut suite = suite::harness::Suite::default();
     modes::add(&mut suite);
+    rules::add(&mut suite);
     fifos::add(&mut suite);
     late_open::add(&mut suite);
     limits::add(&mut suite);
