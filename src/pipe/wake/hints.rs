@@ -18,15 +18,15 @@ use crate::{
 
 /// The hints about one side that change often. They fill a cache line, so that this disturbs nobody.
 #[derive(Default)]
-pub(in crate::pipe) struct Hints {
+pub(crate) struct Hints {
     /// How much the last read asked for; 0 after a splice.
-    pub(in crate::pipe) read_size: RelaxedAtomic,
+    pub(crate) read_size: RelaxedAtomic,
     /// Set while this side is in a large copy.
-    pub(in crate::pipe) is_copying: RelaxedAtomic,
+    pub(crate) is_copying: RelaxedAtomic,
     /// The `local_clock` at which the other side last woke this one from another CPU.
-    pub(in crate::pipe) woken_ns: RelaxedAtomic,
+    pub(crate) woken_ns: RelaxedAtomic,
     /// The average length of such a call, which stands for the CPU time that a sleep costs.
-    pub(in crate::pipe) sleep_cost_ns: RelaxedAtomic,
+    pub(crate) sleep_cost_ns: RelaxedAtomic,
     /// This side's [`Spin`].
     spin_balance_ns: RelaxedAtomic,
     spin_is_on: RelaxedAtomic,
@@ -37,21 +37,21 @@ pub(in crate::pipe) struct Hints {
 }
 
 impl Hints {
-    pub(in crate::pipe) fn spin(&self) -> Spin {
+    pub(crate) fn spin(&self) -> Spin {
         Spin {
             balance_ns: self.spin_balance_ns.get(),
             is_on: self.spin_is_on.get() != 0,
         }
     }
 
-    pub(in crate::pipe) fn set_spin(&self, spin: Spin) {
+    pub(crate) fn set_spin(&self, spin: Spin) {
         self.spin_balance_ns.set(spin.balance_ns);
         self.spin_is_on.set(spin.is_on.into());
     }
 }
 
 /// Where a side last ran. It seldom changes, so it is kept apart from the [`Hints`].
-pub(in crate::pipe) struct LastCpu(RelaxedAtomic);
+pub(crate) struct LastCpu(RelaxedAtomic);
 
 impl LastCpu {
     pub(super) fn unknown() -> Self {
@@ -59,12 +59,12 @@ impl LastCpu {
     }
 
     /// Records the caller's CPU.
-    pub(in crate::pipe) fn update(&self) {
+    pub(crate) fn update(&self) {
         self.0.set_if_changed(task::cpu());
     }
 
     /// Whether it is another CPU than the caller's.
-    pub(in crate::pipe) fn is_remote(&self) -> bool {
+    pub(crate) fn is_remote(&self) -> bool {
         self.0.get() != task::cpu()
     }
 }

@@ -16,7 +16,7 @@ pub(crate) enum Role {
 }
 
 impl Role {
-    pub(in crate::pipe) fn other(self) -> Self {
+    pub(crate) fn other(self) -> Self {
         match self {
             Self::Reader => Self::Writer,
             Self::Writer => Self::Reader,
@@ -26,23 +26,23 @@ impl Role {
 
 /// The other side looks at this in every call, and it seldom changes while neither sleeps.
 #[pin_data]
-pub(in crate::pipe) struct Side {
+pub(crate) struct Side {
     /// How many files are open in this role.
     files: AtomicUsize,
     /// Those that sleep or poll.
     #[pin]
-    pub(in crate::pipe) queue: WaitQueue,
-    pub(in crate::pipe) fasync: FasyncList,
+    pub(crate) queue: WaitQueue,
+    pub(crate) fasync: FasyncList,
     /// How many sleeps have begun, and how many have ended.
-    pub(in crate::pipe) sleeps: AtomicUsize,
+    pub(crate) sleeps: AtomicUsize,
     wakings: AtomicUsize,
-    pub(in crate::pipe) cpu: LastCpu,
+    pub(crate) cpu: LastCpu,
     /// Set while the other side is deferring this one's wake-up.
-    pub(in crate::pipe) is_deferred: AtomicUsize,
+    pub(crate) is_deferred: AtomicUsize,
 }
 
 impl Side {
-    pub(in crate::pipe) fn new(channel: WaitChannel) -> impl PinInit<Self> {
+    pub(crate) fn new(channel: WaitChannel) -> impl PinInit<Self> {
         pin_init!(Self {
             files: AtomicUsize::new(0),
             queue <- WaitQueue::new(channel),
@@ -56,36 +56,36 @@ impl Side {
 
     /// How many files are open. If none is left, all that they did is visible.
     #[inline(always)]
-    pub(in crate::pipe) fn files(&self) -> usize {
+    pub(crate) fn files(&self) -> usize {
         self.files.load_acquire()
     }
 
-    pub(in crate::pipe) fn attach(&self) {
+    pub(crate) fn attach(&self) {
         self.files.store(self.files.load() + 1);
     }
 
-    pub(in crate::pipe) fn detach(&self) {
+    pub(crate) fn detach(&self) {
         self.files.store_release(self.files.load() - 1);
     }
 
     /// How many sleeps have ended.
-    pub(in crate::pipe) fn wakings(&self) -> usize {
+    pub(crate) fn wakings(&self) -> usize {
         self.wakings.load()
     }
 
     /// How many of the sleeps that have begun are not among `wakings`.
-    pub(in crate::pipe) fn asleep_after(&self, wakings: usize) -> usize {
+    pub(crate) fn asleep_after(&self, wakings: usize) -> usize {
         (self.sleeps.load().wrapping_sub(wakings) as isize).max(0) as usize
     }
 
     /// How many calls are asleep, or have been woken and have yet to run.
-    pub(in crate::pipe) fn asleep(&self) -> usize {
+    pub(crate) fn asleep(&self) -> usize {
         self.asleep_after(self.wakings())
     }
 
     /// Sleeps once on `queue`, and counts that.
     #[inline(always)]
-    pub(in crate::pipe) fn sleep(
+    pub(crate) fn sleep(
         &self,
         waits: &Waits,
         queue: &WaitQueue,
