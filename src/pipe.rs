@@ -4,8 +4,8 @@
 //!
 //! Its contents are Linux's [`slots`], so it gives Linux's answers. But a reader and a writer copy at
 //! the same time, the pages come from a [`ring`] that is used over and over, and a blocked writer can
-//! lend its own pages to the reader ([`direct`]). A call that cannot go on [`wait`]s,
-//! until the other side has it [`wake`] up.
+//! lend its own pages to the reader ([`direct`]). [`wait`] has the calls that cannot go on,
+//! and [`wake`] decides when they do.
 //!
 //! [`mod@write`], [`mod@read`], [`splice_in`] and [`splice_out`] are the paths that use all of that, and
 //! [`policy`] makes their decisions.

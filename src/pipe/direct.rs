@@ -90,10 +90,8 @@ fn wait_for_reader(pipe: &Pipe) -> WhyRecall {
         () if !pipe.has(Role::Reader) => Some(WhyRecall::Closed),
         () => (time::jiffies_since(start) >= limit).then_some(WhyRecall::Late),
     };
-    let (queue, how) = (
-        &pipe.sides.first_writer,
-        Sleep::Until(start.wrapping_add(limit)),
-    );
+    let queue = &pipe.sides.first_writer;
+    let how = Sleep::Until(start.wrapping_add(limit));
     loop {
         if let Some(why) = reason() {
             return why;

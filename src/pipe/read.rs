@@ -75,10 +75,8 @@ fn take_rest(
     (len, mut done): (usize, usize),
     has_waited: bool,
 ) -> Result<usize> {
-    let (is_copying, is_large) = (
-        &pipe.sides.hints(Role::Reader).is_copying,
-        len > PIECE_SLOTS * PAGE_SIZE,
-    );
+    let is_copying = &pipe.sides.hints(Role::Reader).is_copying;
+    let is_large = len > PIECE_SLOTS * PAGE_SIZE;
     if is_large {
         pipe.sides.readers.cpu.update();
         is_copying.set(1);

@@ -87,10 +87,8 @@ impl Watcher {
             missed: AtomicUsize::new(0),
             log <- new_mutex!(log, c"bsdpipe::log"),
         });
-        let (watch, key) = (
-            Arc::pin_init(watch, GFP_KERNEL_ACCOUNT)?,
-            task::process_key(&task),
-        );
+        let watch = Arc::pin_init(watch, GFP_KERNEL_ACCOUNT)?;
+        let key = task::process_key(&task);
         let node = RBTreeNode::new(key, watch.clone(), GFP_KERNEL_ACCOUNT)?;
         let mut watches = WATCHES.lock();
         let watches = watches.get_or_insert_with(RBTree::new);

@@ -36,10 +36,8 @@ pub(super) unsafe fn set_modified(inode: *mut bindings::inode, Time(time): Time)
     let new = (time.tv_sec, time.tv_nsec as u32);
     // SAFETY: The inode is valid, and its times are read and set without a lock throughout the kernel.
     unsafe {
-        let (seconds, nanoseconds) = (
-            &raw mut (*inode).i_mtime_sec,
-            &raw mut (*inode).i_mtime_nsec,
-        );
+        let seconds = &raw mut (*inode).i_mtime_sec;
+        let nanoseconds = &raw mut (*inode).i_mtime_nsec;
         if (seconds.read_volatile(), nanoseconds.read_volatile()) != new {
             seconds.write_volatile(new.0);
             nanoseconds.write_volatile(new.1);

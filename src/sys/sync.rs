@@ -3,6 +3,7 @@
 //! Locks, and ways to wait and to wake.
 
 mod fasync;
+mod helper;
 mod mutex;
 mod poll;
 mod rcu;
@@ -10,6 +11,7 @@ mod table;
 mod timer;
 mod wait;
 
+pub(super) use self::helper::WithHelper;
 pub(crate) use self::{
     fasync::{Band, FasyncList},
     mutex::{new_mutex, GlobalMutex, Guard, Mutex},

@@ -58,10 +58,8 @@ pub(crate) fn precise() -> Time {
 ///
 /// `work` must be initialised, and be disabled before it is freed.
 pub(super) unsafe fn queue_delayed_work(work: *mut bindings::delayed_work, ms: usize) {
-    let (any_cpu, delay) = (
-        bindings::wq_misc_consts_WORK_CPU_UNBOUND,
-        msecs_to_jiffies(ms),
-    );
+    let any_cpu = bindings::wq_misc_consts_WORK_CPU_UNBOUND;
+    let delay = msecs_to_jiffies(ms);
     // SAFETY: By the caller's promise, and the queue is always there.
     unsafe {
         bindings::queue_delayed_work_on(any_cpu as i32, bindings::system_dfl_wq, work, delay)

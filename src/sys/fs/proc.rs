@@ -19,11 +19,9 @@ unsafe impl Sync for ProcFile {}
 impl ProcFile {
     /// Makes `/proc/bsdpipe`, whose text `show` writes.
     pub(crate) fn new(show: fn(&SeqFile)) -> Result<Self> {
-        let (name, root, data) = (
-            c"bsdpipe".as_char_ptr(),
-            ptr::null_mut(),
-            show as *mut c_void,
-        );
+        let name = c"bsdpipe".as_char_ptr();
+        let root = ptr::null_mut();
+        let data = show as *mut c_void;
         // SAFETY: The name is a valid one, and the data is what `call_show` expects.
         let entry =
             unsafe { glue::proc_create_single_data(name, 0o444, root, Some(call_show), data) };

@@ -135,14 +135,32 @@ impl<T: PipeCalls> PipeHooks<T> {
     }
 }
 
+/// The callback that redirects a call to `$replacement` if any of the files that are its arguments at
+/// these positions is one of `T`'s.
+macro_rules! on_our_file {
+    ($replacement:ident, $($position:literal),+) => {{
+        /// # Safety
+        ///
+        /// The arguments at those positions must be open files.
+        unsafe extern "C" fn callback<T: PipeCalls>(call: *const Arguments, body: usize) -> usize {
+            // SAFETY: The arguments are valid for the call.
+            let files = [$(ptr::with_exposed_provenance(unsafe { (*call)[$position] })),+];
+            // SAFETY: By the caller's promise.
+            let is_ours = |file| is_served::<T>(unsafe { LocalFile::from_raw_file(file) });
+            if files.into_iter().any(is_ours) { $replacement::<T> as usize } else { body }
+        }
+        callback::<T>
+    }};
+}
+
 fn find_functions<T: PipeCalls>() -> Result<KVec<Hook>> {
     let functions: &[(&CStr, Callback)] = &[
         (c"create_pipe_files", on_create_pipe_files::<T>),
         (c"fifo_open", on_fifo_open::<T>),
-        (c"pipe_fcntl", on_pipe_fcntl::<T>),
-        (c"do_splice", on_do_splice::<T>),
-        (c"do_tee", on_do_tee::<T>),
-        (c"do_splice_direct", on_do_splice_direct::<T>),
+        (c"pipe_fcntl", on_our_file!(pipe_fcntl, 0)),
+        (c"do_splice", on_our_file!(do_splice, 0, 2)),
+        (c"do_tee", on_our_file!(do_tee, 0, 1)),
+        (c"do_splice_direct", on_our_file!(do_splice_direct, 2)),
         // All of `vmsplice` is inlined into its entries.
         #[cfg(CONFIG_X86_64)]
         (c"__x64_sys_vmsplice", on_vmsplice::<T, { usize::MAX }>),
@@ -168,20 +186,6 @@ fn find_functions<T: PipeCalls>() -> Result<KVec<Hook>> {
 fn redirect_with_references(body: usize, replacement: usize) -> usize {
     let references = ModuleRef::new().and_then(|module| Some((HookRef::new()?, module)));
     references.map(mem::forget).map_or(body, |()| replacement)
-}
-
-/// Redirects a call to `replacement` if any of `files` is one of `T`'s.
-///
-/// # Safety
-///
-/// Each must be the address of an open file.
-unsafe fn redirect_for<T: PipeCalls>(files: &[usize], body: usize, replacement: usize) -> usize {
-    // SAFETY: By the caller's promise.
-    let borrow = |&file| unsafe { LocalFile::from_raw_file(ptr::with_exposed_provenance(file)) };
-    match files.iter().map(borrow).any(is_served::<T>) {
-        true => replacement,
-        false => body,
-    }
 }
 
 fn is_served<T: PipeCalls>(file: &LocalFile) -> bool {
@@ -280,33 +284,12 @@ unsafe extern "C" fn fifo_open<T: PipeCalls>(
     }))
 }
 
-/// # Safety
-///
-/// See [`on_create_pipe_files`].
-unsafe extern "C" fn on_pipe_fcntl<T: PipeCalls>(
-    arguments: *const Arguments,
-    body: usize,
-) -> usize {
-    // SAFETY: The first argument is an open file.
-    unsafe { redirect_for::<T>(&[(*arguments)[0]], body, pipe_fcntl::<T> as usize) }
-}
-
 extern "C" fn pipe_fcntl<T: PipeCalls>(file: &LocalFile, command: c_uint, size: c_uint) -> c_long {
     to_ssize(match (private_data(file), command) {
         (Some(file), glue::BSDPIPE_F_GETPIPE_SZ) => T::pipe_size(file, None),
         (Some(file), glue::BSDPIPE_F_SETPIPE_SZ) => T::pipe_size(file, Some(size)),
         _ => Err(EINVAL),
     })
-}
-
-/// # Safety
-///
-/// See [`on_create_pipe_files`].
-unsafe extern "C" fn on_do_splice<T: PipeCalls>(arguments: *const Arguments, body: usize) -> usize {
-    // SAFETY: They are valid for the call.
-    let [from, _, to, ..] = unsafe { *arguments };
-    // SAFETY: Both are open files.
-    unsafe { redirect_for::<T>(&[from, to], body, do_splice::<T> as usize) }
 }
 
 /// # Safety
@@ -329,16 +312,6 @@ unsafe extern "C" fn do_splice<T: PipeCalls>(
     to_ssize(T::splice((from, from_offset), (to, to_offset), len, flags))
 }
 
-/// # Safety
-///
-/// See [`on_create_pipe_files`].
-unsafe extern "C" fn on_do_tee<T: PipeCalls>(arguments: *const Arguments, body: usize) -> usize {
-    // SAFETY: They are valid for the call.
-    let [from, to, ..] = unsafe { *arguments };
-    // SAFETY: Both are open files.
-    unsafe { redirect_for::<T>(&[from, to], body, do_tee::<T> as usize) }
-}
-
 extern "C" fn do_tee<T: PipeCalls>(
     from: &LocalFile,
     to: &LocalFile,
@@ -349,20 +322,6 @@ extern "C" fn do_tee<T: PipeCalls>(
 }
 
 /// This is how `sendfile` fills anything but a pipe of Linux's.
-///
-/// # Safety
-///
-/// See [`on_create_pipe_files`].
-unsafe extern "C" fn on_do_splice_direct<T: PipeCalls>(
-    arguments: *const Arguments,
-    body: usize,
-) -> usize {
-    // SAFETY: They are valid for the call.
-    let [_, _, to, ..] = unsafe { *arguments };
-    // SAFETY: It is an open file.
-    unsafe { redirect_for::<T>(&[to], body, do_splice_direct::<T> as usize) }
-}
-
 extern "C" fn do_splice_direct<T: PipeCalls>(
     from: &LocalFile,
     offset: &mut i64,

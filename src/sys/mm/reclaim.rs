@@ -1,18 +1,14 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! A value that gives memory back: after a while, by delayed work, and at once, by the shrinker.
-//!
-//! Neither keeps the value alive, as the `kernel` crate's `DelayedWork` would. Both are allocated only
-//! when they are first needed.
 
 use super::{memory::MemCgroup, shrinker::Item};
 use crate::sys::{
     glue,
-    sync::{new_mutex, Mutex},
+    sync::{new_mutex, Mutex, WithHelper},
     time,
 };
-use core::{marker::PhantomPinned, ops::Deref};
-use kernel::{bindings, container_of, prelude::*, sync::SetOnce, types::Opaque};
+use kernel::{bindings, container_of, prelude::*, types::Opaque};
 
 /// It is `'static`, since a value that is leaked stays on the shrinker's list.
 ///
@@ -28,24 +24,13 @@ pub(crate) trait Reclaim: Sync + 'static {
     fn shrink(&self);
 }
 
-/// # Invariants
-///
-/// `reclaimer` is dropped first. If it is set, it points to `value`.
-#[pin_data]
-#[repr(C)]
-pub(crate) struct Reclaimable<T: Reclaim> {
-    reclaimer: SetOnce<Pin<KBox<Reclaimer<T>>>>,
-    #[pin]
-    value: T,
-    #[pin]
-    _pinned: PhantomPinned,
-}
+pub(crate) type Reclaimable<T> = WithHelper<T, Reclaimer<T>>;
 
 /// # Invariants
 ///
 /// `work` is initialised, and its function is [`Self::run`]. `value` outlives this.
 #[pin_data(PinnedDrop)]
-struct Reclaimer<T: Reclaim> {
+pub(crate) struct Reclaimer<T: Reclaim> {
     value: *const T,
     #[pin]
     work: Opaque<bindings::delayed_work>,
@@ -59,46 +44,25 @@ unsafe impl<T: Reclaim> Send for Reclaimer<T> {}
 unsafe impl<T: Reclaim> Sync for Reclaimer<T> {}
 
 impl<T: Reclaim> Reclaimable<T> {
-    pub(crate) fn new(value: impl PinInit<T>) -> impl PinInit<Self> {
-        pin_init!(Self {
-            reclaimer: SetOnce::new(),
-            value <- value,
-            _pinned: PhantomPinned,
-        })
-    }
-
     /// Asks for [`Reclaim::trim`], unless that is pending, and for [`Reclaim::shrink`] whenever the
     /// machine or the current cgroup is short of memory.
     pub(crate) fn enable_reclaim(&self) -> Result {
-        let new = pin_init!(Reclaimer::<T> {
-            value: &raw const self.value,
+        let reclaimer = self.helper(pin_init!(Reclaimer::<T> {
+            value: &raw const **self,
             // SAFETY: The slot is valid for writes.
             work <- Opaque::ffi_init(|slot| unsafe {
                 glue::bsdpipe_init_delayed_work(slot, Some(Reclaimer::<T>::run))
             }),
             item <- new_mutex!(None, c"Reclaimer::item"),
-        });
-        if self.reclaimer.as_ref().is_none() {
-            self.reclaimer
-                .populate(KBox::pin_init(new, GFP_KERNEL_ACCOUNT)?);
-        }
-        let reclaimer = self.reclaimer.as_ref().ok_or(EBUSY)?;
+        }))?;
         let (cgroup, mut item) = (MemCgroup::current(), reclaimer.item.lock());
         if item.as_ref().is_none_or(|item| *item.cgroup() != cgroup) {
-            // SAFETY: The value is pinned and `Sync`, and by the invariant it outlives the item.
+            // SAFETY: The value is pinned and `Sync`, and it outlives the item.
             *item =
                 Some(unsafe { Item::new(cgroup, Reclaimer::<T>::shrink, reclaimer.value.cast()) }?);
         }
         reclaimer.schedule();
         Ok(())
-    }
-}
-
-impl<T: Reclaim> Deref for Reclaimable<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.value
     }
 }
 

@@ -169,10 +169,8 @@ unsafe fn take_user_pages(
     unsafe { bindings::iov_iter_advance(cursor, 0) };
     // SAFETY: The iterator is a user's, and is at a vector.
     let vector = unsafe { glue::bsdpipe_iter_iov(cursor) };
-    let (skip, len) = (
-        vector.iov_base.addr() % PAGE_SIZE,
-        len.min(vector.iov_len as usize),
-    );
+    let skip = vector.iov_base.addr() % PAGE_SIZE;
+    let len = len.min(vector.iov_len as usize);
     let start = vector.iov_base.addr() - skip;
     let count = pages.len().min((skip + len).div_ceil(PAGE_SIZE));
     let mut taken = get_present_pages(start, &mut pages[..count]);
@@ -209,12 +207,9 @@ fn get_present_pages(start: usize, pages: &mut [*mut bindings::page]) -> usize {
     let Some(area) = guard.vma_lookup(start) else {
         return 0;
     };
-    let (count, flags) = (
-        count.min((area.end() - start) / PAGE_SIZE),
-        glue::BSDPIPE_FOLL_NOFAULT,
-    );
+    let count = count.min((area.end() - start) / PAGE_SIZE);
     // SAFETY: The `mmap_lock` is held, and `list` has room for `count` pages.
-    let taken = unsafe { bindings::get_user_pages(start, count, flags, list) };
+    let taken = unsafe { bindings::get_user_pages(start, count, glue::BSDPIPE_FOLL_NOFAULT, list) };
     taken.max(0) as usize
 }
 

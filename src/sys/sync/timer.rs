@@ -1,11 +1,9 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A value with a high-resolution timer, which is allocated only when it is first needed.
-//!
-//! The timer does not keep the value alive, as the `kernel` crate's `HrTimer` would.
+//! A value with a high-resolution timer.
 
-use core::{marker::PhantomPinned, ops::Deref};
-use kernel::{bindings, container_of, prelude::*, sync::SetOnce, types::Opaque};
+use super::helper::WithHelper;
+use kernel::{bindings, container_of, prelude::*, types::Opaque};
 
 /// It is `'static`, since the timer of a value that is leaked goes on.
 pub(crate) trait Tick: Sync + 'static {
@@ -13,19 +11,7 @@ pub(crate) trait Tick: Sync + 'static {
     fn tick(&self) -> Option<usize>;
 }
 
-/// # Invariants
-///
-/// `timer` is dropped first. If it is set, it points to `value`.
-#[pin_data(PinnedDrop)]
-#[repr(C)]
-pub(crate) struct WithTimer<T: Tick> {
-    /// It comes first, and so starts on a cache line if this does.
-    #[pin]
-    value: T,
-    timer: SetOnce<Pin<KBox<Timer<T>>>>,
-    #[pin]
-    _pinned: PhantomPinned,
-}
+pub(crate) type WithTimer<T> = WithHelper<T, Timer<T>>;
 
 /// # Invariants
 ///
@@ -45,44 +31,16 @@ unsafe impl<T: Tick> Sync for Timer<T> {}
 const RELATIVE: bindings::hrtimer_mode = bindings::hrtimer_mode_HRTIMER_MODE_REL;
 
 impl<T: Tick> WithTimer<T> {
-    pub(crate) fn new(value: impl PinInit<T>) -> impl PinInit<Self> {
-        pin_init!(Self {
-            timer: SetOnce::new(),
-            value <- value,
-            _pinned: PhantomPinned,
-        })
-    }
-
-    /// Its timer, which this allocates if need be. It may fail while another task is doing that.
+    /// Its timer, which this allocates if need be.
     pub(crate) fn timer(&self) -> Result<&Timer<T>> {
-        if self.timer.as_ref().is_none() {
-            let clock = bindings::CLOCK_MONOTONIC as bindings::clockid_t;
-            let timer = pin_init!(Timer::<T> {
-                value: &raw const self.value,
-                // SAFETY: The slot is valid for writes.
-                raw <- Opaque::ffi_init(move |slot| unsafe {
-                    bindings::hrtimer_setup(slot, Some(Timer::<T>::expire), clock, RELATIVE)
-                }),
-            });
-            self.timer
-                .populate(KBox::pin_init(timer, GFP_KERNEL_ACCOUNT)?);
-        }
-        Ok(self.timer.as_ref().ok_or(EBUSY)?)
-    }
-}
-
-#[pinned_drop]
-impl<T: Tick> PinnedDrop for WithTimer<T> {
-    fn drop(self: Pin<&mut Self>) {
-        *self.project().timer = SetOnce::new();
-    }
-}
-
-impl<T: Tick> Deref for WithTimer<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.value
+        let clock = bindings::CLOCK_MONOTONIC as bindings::clockid_t;
+        self.helper(pin_init!(Timer::<T> {
+            value: &raw const **self,
+            // SAFETY: The slot is valid for writes.
+            raw <- Opaque::ffi_init(move |slot| unsafe {
+                bindings::hrtimer_setup(slot, Some(Timer::<T>::expire), clock, RELATIVE)
+            }),
+        }))
     }
 }
 

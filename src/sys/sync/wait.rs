@@ -88,10 +88,8 @@ impl WaitQueue {
     /// Success does not mean that `ready` holds. Fails if a signal forbids the sleep.
     #[inline(always)]
     pub(crate) fn sleep(&self, how: Sleep, ready: impl FnOnce() -> bool) -> Result {
-        let (head, entry) = (
-            self.head.get(),
-            Opaque::<bindings::wait_queue_entry>::uninit(),
-        );
+        let head = self.head.get();
+        let entry = Opaque::<bindings::wait_queue_entry>::uninit();
         // SAFETY: `entry` is valid for writes.
         unsafe { bindings::init_wait(entry.get()) };
         let state = TASK_INTERRUPTIBLE;
