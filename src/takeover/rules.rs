@@ -32,8 +32,8 @@ module_param! {
 struct Rules(RcuBox<KVec<Rule>>);
 
 struct Rule {
-    /// Each component with a slash before it, so that the root's path is empty.
-    path: KVec<u8>,
+    /// The components of its path.
+    names: KVec<KVec<u8>>,
     kind: (&'static str, PipeKind),
     /// Where it stood in the list that was given.
     position: usize,
@@ -47,19 +47,17 @@ pub(super) fn for_current_task() -> Option<PipeKind> {
 }
 
 fn find<'a>(mut rules: &[Rule], mut names: impl Iterator<Item = &'a [u8]>) -> Option<PipeKind> {
-    // `rules` are those that begin with the `len` bytes of the path that have been followed so far.
-    let (mut len, mut kind) = (0, None);
-    while let Some(first) = rules.first() {
-        if first.path.len() == len {
-            kind = Some(first.kind.1);
-        }
+    let mut kind = None;
+    // In each round, `rules` are those whose first `depth` components are the cgroup's.
+    for depth in 0..MAX_LEN {
+        let ends_here = rules.first().filter(|rule| rule.names.len() == depth);
+        kind = ends_here.map(|rule| rule.kind.1).or(kind);
         let name = names.next();
-        let Some(step) = name.map(<[u8]>::len) else {
+        if name.is_none() || rules.is_empty() {
             break;
-        };
-        let start = rules.partition_point(|rule| rule.name_after(len) < name);
-        let end = rules.partition_point(|rule| rule.name_after(len) <= name);
-        (rules, len) = (rules.get(start..end)?, len + 1 + step);
+        }
+        rules = rules.get(rules.partition_point(|rule| rule.name(depth) < name)..)?;
+        rules = rules.get(..rules.partition_point(|rule| rule.name(depth) == name))?;
     }
     kind
 }
@@ -68,38 +66,36 @@ impl Rule {
     fn parse(position: usize, text: &str) -> Result<Self> {
         let (given, kind) = text.rsplit_once('=').unwrap_or_default();
         let is_named = |(name, _): &(&str, _)| name.eq_ignore_ascii_case(kind.trim_ascii());
-        let names = given
+        let parts = given
             .trim_ascii()
             .split('/')
             .filter(|name| !name.is_empty());
         let is_bad = |name: &str| name == "." || name == ".." || name.contains(char::is_control);
-        let is_path = given.starts_with('/') && !names.clone().any(is_bad);
+        let is_path = given.starts_with('/') && !parts.clone().any(is_bad);
         let Some(kind) = KINDS.into_iter().find(is_named).filter(|_| is_path) else {
             let number = position + 1;
             pr_err!("cgroups: rule {number} is not /PATH=linux, /PATH=default or /PATH=bulk\n");
             return Err(EINVAL);
         };
-        let mut path = KVec::new();
-        for part in names.flat_map(|name| ["/", name]) {
-            path.extend_from_slice(part.as_bytes(), GFP_KERNEL)?;
+        let mut names = KVec::new();
+        for part in parts {
+            let mut name = KVec::new();
+            name.extend_from_slice(part.as_bytes(), GFP_KERNEL)?;
+            names.push(name, GFP_KERNEL)?;
         }
         Ok(Self {
-            path,
+            names,
             kind,
             position,
         })
     }
 
-    /// The component that follows the first `len` bytes of its path.
-    fn name_after(&self, len: usize) -> Option<&[u8]> {
-        self.path.get(len + 1..)?.split(|&byte| byte == b'/').next()
+    fn name(&self, depth: usize) -> Option<&[u8]> {
+        self.names.get(depth).map(KVec::as_slice)
     }
 
-    /// Its path with each slash below all other bytes, which orders paths by their components.
-    fn key(&self) -> impl Iterator<Item = u8> + '_ {
-        self.path
-            .iter()
-            .map(|&byte| if byte == b'/' { 0 } else { byte })
+    fn path(&self) -> impl Iterator<Item = &[u8]> {
+        self.names.iter().map(KVec::as_slice)
     }
 }
 
@@ -123,7 +119,7 @@ impl ParamOps for Rules {
         )?;
         for (position, item) in items.enumerate() {
             let rule = Rule::parse(position, item)?;
-            match rules.binary_search_by(|it| it.key().cmp(rule.key())) {
+            match rules.binary_search_by(|it| it.path().cmp(rule.path())) {
                 Ok(index) => *rules.get_mut(index).ok_or(EINVAL)? = rule,
                 Err(index) => rules.insert_within_capacity(index, rule)?,
             }
@@ -137,10 +133,12 @@ impl ParamOps for Rules {
         let show = |rules: &KVec<Rule>, _: &_| {
             let given = (0..MAX_RULES).filter_map(|at| rules.iter().find(|it| it.position == at));
             given.enumerate().try_for_each(|(index, rule)| {
-                let path = str::from_utf8(&rule.path).map_err(|_| fmt::Error)?;
-                let comma = if index == 0 { "" } else { "," };
-                let root = if path.is_empty() { "/" } else { "" };
-                write!(out, "{comma}{root}{path}={}", rule.kind.0)
+                out.write_str(if index == 0 { "" } else { "," })?;
+                for name in rule.path() {
+                    write!(out, "/{}", str::from_utf8(name).map_err(|_| fmt::Error)?)?;
+                }
+                let root = if rule.names.is_empty() { "/" } else { "" };
+                write!(out, "{root}={}", rule.kind.0)
             })
         };
         self.0.read(show).unwrap_or(Ok(()))

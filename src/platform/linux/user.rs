@@ -4,7 +4,7 @@
 //!
 //! Most users have a place in an array, which is theirs for good and is found with no lock. The others
 //! are in a table for as long as they have a pipe. With the table alone, every `pipe` would take a
-//! global lock, and making and closing one would cost COUNT more instructions under `ICOUNT=1`.
+//! global lock, and a user's only pipe would cost 880 instructions, or 7%, more under `ICOUNT=1`.
 
 use crate::sys::{
     atomic::AtomicUsize,

@@ -2,7 +2,7 @@
 
 //! A mutex that a fatal signal can interrupt the wait for, which the `kernel` crate's cannot.
 
-use crate::sys::{glue, Static};
+use crate::sys::{atomic::AtomicUsize, glue, Static};
 use core::{
     cell::UnsafeCell,
     ops::{Deref, DerefMut},
@@ -10,7 +10,7 @@ use core::{
 use kernel::{
     bindings,
     prelude::*,
-    sync::{LockClassKey, SetOnce},
+    sync::LockClassKey,
     time::{delay::fsleep, Delta},
     types::{NotThreadSafe, Opaque},
 };
@@ -89,13 +89,16 @@ impl<T> Mutex<T> {
 ///
 /// # Invariants
 ///
-/// `mutex` is initialised once `is_ready` is set, by the task that set `is_claimed`.
+/// `state` goes from `NEW` to `CLAIMED` to `READY`. The task that claims `mutex` initialises it.
 pub(crate) struct GlobalMutex<T> {
     mutex: Mutex<T>,
     class: Static<bindings::lock_class_key>,
-    is_claimed: SetOnce<()>,
-    is_ready: SetOnce<()>,
+    state: AtomicUsize,
 }
+
+const NEW: usize = 0;
+const CLAIMED: usize = 1;
+const READY: usize = 2;
 
 impl<T> GlobalMutex<T> {
     pub(crate) const fn new(value: T) -> Self {
@@ -105,18 +108,17 @@ impl<T> GlobalMutex<T> {
                 value: UnsafeCell::new(value),
             },
             class: Static(Opaque::zeroed()),
-            is_claimed: SetOnce::new(),
-            is_ready: SetOnce::new(),
+            state: AtomicUsize::new(NEW),
         }
     }
 
     pub(crate) fn lock(&'static self) -> Guard<'static, T> {
-        while self.is_ready.as_ref().is_none() {
-            if self.is_claimed.populate(()) {
+        while self.state.load_acquire() != READY {
+            if self.state.cmpxchg(NEW, CLAIMED) {
                 let (raw, name) = (self.mutex.raw.get(), c"bsdpipe::global".as_char_ptr());
                 // SAFETY: Only one caller gets here, none has used the mutex, and it never moves.
                 unsafe { bindings::__mutex_init(raw, name, self.class.get()) };
-                self.is_ready.populate(());
+                self.state.store_release(READY);
             } else {
                 fsleep(Delta::from_micros(100));
             }
