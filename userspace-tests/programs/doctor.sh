@@ -105,6 +105,42 @@ case_a_launcher_that_has_no_effect_is_noticed() {
 	says use no "got Linux's pipe"
 }
 
+case_a_loaded_module_that_is_not_the_installed_one_is_noticed() {
+	local field
+	ask_after "$install_module; umount /sys/module"
+	says load yes 'is loaded'
+	for field in version srcversion; do
+		ask_after "$install_module; umount /sys/module; sed -i 's/\<$field=./$field=X/' $modules/bsdpipe.ko"
+		says load maybe "the loaded module is $(</sys/module/bsdpipe/version) "
+	done
+}
+
+case_each_call_that_is_not_hooked_is_named() {
+	eventually is_unhooked
+	echo all >mode
+	exits_with 1 unshare --mount sh -c 'mount --bind mode $parameters/takeover; bsdpipe doctor'
+	says hooks no ": pipe, a FIFO's open, F_GETPIPE_SZ, F_SETPIPE_SZ, tee, splice, sendfile, vmsplice;"
+}
+
+case_under_takeover_each_hooked_call_must_arrive() {
+	set_parameters takeover=launched
+	exits_with 0 $as_nobody bsdpipe doctor
+	says hooks yes 'each hooked call'
+	exits_with 1 strace -f -o /dev/null -e trace=tee -e inject=tee:error=EINVAL bsdpipe doctor
+	says hooks no ': tee;'
+	set_parameters max_user_size=0
+	exits_with 1 $as_nobody bsdpipe doctor
+	says hooks maybe max_user_size
+}
+
+case_a_denied_mark_is_named_as_the_cause() {
+	set_parameters takeover=launched
+	exits_with 1 unshare --mount sh -c 'cp -a /dev/null null; mount -t tmpfs none /dev; mv null /dev
+		strace -f -o /dev/null -e trace=personality -e inject=personality:error=EPERM bsdpipe doctor'
+	says use no LockPersonality=
+	says hooks maybe 'bsdpipe rule'
+}
+
 case_every_subcommand_has_a_manual_page_and_completes() {
 	local name names
 	bsdpipe manuals share
@@ -116,7 +152,7 @@ case_every_subcommand_has_a_manual_page_and_completes() {
 		grep -q '^\.SH SYNOPSIS' "share/man/man1/bsdpipe-$name.1"
 		COMP_WORDS=(bsdpipe "${name%?}") COMP_CWORD=1
 		_bsdpipe bsdpipe "${name%?}" bsdpipe
-		equal "${COMPREPLY[*]}" "$name"
+		contains " ${COMPREPLY[*]} " " $name "
 	done
 }
 

@@ -2,15 +2,17 @@
 
 //! `bsdpipe doctor`: can this machine build, load and use the module? It changes no setting.
 
-use std::io::{self, Write};
-use std::path::Path;
-use std::process::{Command, ExitCode, Output};
-use std::{env, fs};
+mod hooks;
 
-use anyhow::{Context, bail, ensure};
+use std::process::{Command, ExitCode, Output};
+use std::{env, thread};
+
+use anyhow::{Context, anyhow, bail, ensure};
 use bsdpipe::parameters::{TAKEOVER, Takeover};
+use bsdpipe::{Mark, PipeReader, PipeWriter};
 
 use self::Finding::{Maybe, No, Yes};
+use crate::machine::{self, is_loaded, is_takeover_on, read as setting};
 
 const CHECK_KERNEL: &str = include_str!("../../../scripts/check-kernel");
 
@@ -35,22 +37,28 @@ enum Finding {
 pub fn run() -> anyhow::Result<ExitCode> {
     let (build, is_kernel_supported) = check_build();
     let (load, using) = (check_load(is_kernel_supported), check_use());
+    let hooks = is_takeover_on().then(check_hooks);
+    let is_usable = matches!(using, Yes(_)) && !matches!(hooks, Some(No(_)));
 
     let mut report = String::new();
-    for (question, finding) in [("build", &build), ("load", &load), ("use", &using)] {
+    let findings = [
+        ("build", Some(build)),
+        ("load", Some(load)),
+        ("hooks", hooks),
+        ("use", Some(using)),
+    ];
+    for (question, finding) in findings {
         let (answer, reason) = match finding {
-            Yes(reason) => ("yes", reason),
-            Maybe(reason) => ("maybe", reason),
-            No(reason) => ("no", reason),
+            Some(Yes(reason)) => ("yes", reason),
+            Some(Maybe(reason)) => ("maybe", reason),
+            Some(No(reason)) => ("no", reason),
+            None => continue,
         };
-        report += &format!("{question:5}  {answer:5}  {reason}\n");
+        report += &format!("{question:5}  {answer:5}  {}\n", escape::text(&reason));
     }
     report += &format!("mode   {}\n", describe_mode());
-    io::stdout().write_all(report.as_bytes())?;
-    Ok(match using {
-        Yes(_) => ExitCode::SUCCESS,
-        _ => ExitCode::FAILURE,
-    })
+    machine::print(&report)?;
+    Ok(ExitCode::from(u8::from(!is_usable)))
 }
 
 fn describe_mode() -> String {
@@ -62,14 +70,10 @@ fn describe_mode() -> String {
     };
     let meaning = match mode {
         Takeover::Off => "`bsdpipe run` preloads a library",
-        Takeover::Launched => "the kernel gives bsdpipes to programs under `bsdpipe run`",
+        Takeover::Launched => "the kernel gives bsdpipes by rule, and under `bsdpipe run`",
         Takeover::All => "the kernel gives bsdpipes to every program",
     };
     format!("takeover={mode}: {meaning}")
-}
-
-fn is_loaded() -> bool {
-    Path::new("/sys/module/bsdpipe").exists()
 }
 
 /// What one of the project's programs said on failing, as one line.
@@ -98,7 +102,7 @@ fn check_build() -> (Finding, bool) {
 /// Would `modprobe bsdpipe` work?
 fn check_load(is_kernel_supported: bool) -> Finding {
     if is_loaded() {
-        return Yes("the module is loaded".into());
+        return check_loaded_module();
     }
     if !is_kernel_supported {
         return No("the module does not run on this kernel: boot a supported one".into());
@@ -109,6 +113,25 @@ fn check_load(is_kernel_supported: bool) -> Finding {
         );
     }
     check_installed_module().unwrap_or_else(No)
+}
+
+/// An upgrade leaves the old module running.
+fn check_loaded_module() -> Finding {
+    let field = |name| kmod("modinfo", &["--field", name]).unwrap_or_default();
+    let describe = |[version, source]: [String; 2]| match version.as_str() {
+        "" => "one with no version".into(),
+        _ => format!("{version} (srcversion {source})"),
+    };
+    let names = ["version", "srcversion"];
+    let loaded = describe(names.map(|name| setting(format!("/sys/module/bsdpipe/{name}"))));
+    let installed = describe(names.map(field));
+    if loaded == installed || field("filename").is_empty() {
+        return Yes("the module is loaded".into());
+    }
+    Maybe(format!(
+        "the loaded module is {loaded}, but the installed one is {installed}: free it as \
+         `bsdpipe status` says, then run `modprobe --remove bsdpipe` and `modprobe bsdpipe`"
+    ))
 }
 
 fn check_installed_module() -> Result<Finding, String> {
@@ -163,42 +186,69 @@ fn check_signer(signer: &str) -> Finding {
 
 /// What one of kmod's tools prints about the module: nothing, if it finds none.
 fn kmod(tool: &str, options: &[&str]) -> Result<String, String> {
-    // An ordinary user's PATH lacks the tools' directory.
-    let mut path = env::var_os("PATH").unwrap_or_else(|| "/usr/bin".into());
-    path.push(":/usr/sbin:/sbin");
-    let output = Command::new(tool)
+    let output = machine::tool(tool)
         .args(options)
         .arg("bsdpipe")
-        .env("PATH", path)
-        // modinfo would take a file of that name in the working directory for the module.
-        .current_dir("/")
         .output()
         .map_err(|error| format!("cannot run {tool}: {error}; install kmod"))?;
     Ok(String::from_utf8_lossy(&output.stdout).trim().into())
 }
 
-/// A kernel that lacks the feature lacks the file.
-fn setting(path: &str) -> String {
-    fs::read_to_string(path).unwrap_or_default().trim().into()
+/// Runs `work` on a thread that has asked for the launcher's mark, and tells it if that was denied.
+fn with_mark<T: Send + 'static>(work: fn(anyhow::Result<()>) -> T) -> T {
+    let marked = || {
+        Mark::Launched.set().map(drop).map_err(|error| {
+            anyhow!(
+                "the launcher's mark needs personality(2), which LockPersonality= or another \
+                 seccomp filter denies here ({error}): a rule needs no mark, so on the host run \
+                 `bsdpipe rule UNIT-OR-PATH default`"
+            )
+        })
+    };
+    let thread = thread::spawn(move || work(marked()));
+    thread.join().expect("the work does not panic")
+}
+
+fn check_hooks() -> Finding {
+    let missed = with_mark(|marked| {
+        // The mode or a rule may give bsdpipes without it.
+        if !bsdpipe::is_bsdpipe(rustix::pipe::pipe()?.0) {
+            marked?;
+        }
+        hooks::missed()
+    });
+    match missed.map(|calls| calls.join(", ")) {
+        Ok(calls) if calls.is_empty() => Yes("each hooked call reached the module".into()),
+        Ok(calls) => No(format!(
+            "these did not reach the module: {calls}; unless a sandbox denies them, this kernel has \
+             inlined them, so run `bsdpipe rule --mode off`"
+        )),
+        Err(error) => Maybe(format!("not checked: {error:#}")),
+    }
 }
 
 /// Can this user make a pipe, and does a program under the launcher get one?
 fn check_use() -> Finding {
     // Takeover needs no control device, so a pair is tried only to explain a failure.
-    match try_the_launcher().or_else(|error| try_a_pair().and(Err(error))) {
+    let explain = |error| {
+        if is_takeover_on() {
+            with_mark(|marked| marked)?;
+        }
+        make_a_pair().and(Err(error))
+    };
+    match try_the_launcher().or_else(explain) {
         Ok(()) => Yes("a pipeline under `bsdpipe run` moved data on bsdpipe".into()),
         Err(error) => No(format!("{error:#}")),
     }
 }
 
-fn try_a_pair() -> anyhow::Result<()> {
+fn make_a_pair() -> anyhow::Result<(PipeReader, PipeWriter)> {
     bsdpipe::check_module()?;
     match bsdpipe::pipe() {
-        Ok(_) => Ok(()),
         Err(error) if error.raw_os_error() == Some(libc::ENFILE) => bail!(
             "this user may make no more pipes: close some, or raise the parameter max_user_size"
         ),
-        Err(error) => Err(error).context("cannot make a pipe"),
+        ends => ends.context("cannot make a pipe"),
     }
 }
 
@@ -211,9 +261,9 @@ fn try_the_launcher() -> anyhow::Result<()> {
     ensure!(
         String::from_utf8_lossy(&output.stdout).contains("bsdpipe_ring_bytes:\t2\n"),
         "a shell under `bsdpipe run` got Linux's pipe: {}",
-        match TAKEOVER.get() {
-            Ok(Takeover::Launched | Takeover::All) => "make sure that sh keeps its personality(2)",
-            _ =>
+        match is_takeover_on() {
+            true => "make sure that sh keeps its personality(2)",
+            false =>
                 "make sure that sh is linked dynamically, and can load the file that `bsdpipe library` names",
         }
     );
