@@ -8,9 +8,9 @@ CARGO ?= cargo
 header := ../include/uapi/bsdpipe.h
 bindgen := bindgen $(header) --use-core --generate-cstr --with-derive-default --no-prepend-enum-name \
 	--no-doc-comments --no-layout-tests --allowlist-item 'bsdpipe_.*|BSDPIPE_.*' \
-	--raw-line '// SPDX-License-Identifier: GPL-2.0 WITH Linux-syscall-note'
+	--raw-line '// SPDX-License-Identifier: MIT OR Apache-2.0'
 
-.PHONY: prefix bindings check-bindings
+.PHONY: prefix bindings check-bindings check-packages
 
 # CROSS_RUN runs a program of another architecture.
 prefix: $(BUILD)/bin/bsdpipe
@@ -32,3 +32,10 @@ bindings:
 
 check-bindings:
 	$(bindgen) | diff sys/src/generated.rs - || { echo 'the header has changed: run make format' >&2; exit 1; }
+
+# Each client crate builds from its package alone, and has its licences there.
+check-packages:
+	$(CARGO) package --quiet --locked --allow-dirty --package bsdpipe --package bsdpipe-sys
+	for crate in bsdpipe bsdpipe-sys; do \
+		test "$$($(CARGO) package --quiet --allow-dirty --list --package $$crate | grep -c ^LICENSE-)" = 2 || exit; done
+	! grep -RL 'SPDX-License-Identifier: MIT OR Apache-2.0' bsdpipe sys --exclude='LICENSE-*' | grep .

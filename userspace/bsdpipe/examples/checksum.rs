@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: MIT OR Apache-2.0
 
 //! Sends 16 MiB to `sha256sum` through a bsdpipe, and shows which way the bytes went.
 

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: MIT OR Apache-2.0
 
 //! Sending a file into a pipe.
 
@@ -7,9 +7,8 @@ use std::io::{self, BufReader, ErrorKind};
 use std::os::fd::AsRawFd;
 use std::ptr;
 
-use bsdpipe_sys::{BSDPIPE_SPLICE, bsdpipe_splice};
-
 use crate::ends::{PipeWriter, is_bsdpipe};
+use crate::sys::{BSDPIPE_SPLICE, bsdpipe_splice};
 
 /// What one splice asks for. The pipe takes what fits.
 const SPLICE_SIZE: u64 = 1 << 30;

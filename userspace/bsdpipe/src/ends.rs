@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: MIT OR Apache-2.0
 
 //! The two ends of a pipe.
 
@@ -8,9 +8,8 @@ use std::io::{self, IoSlice, IoSliceMut, Read, Write};
 use std::os::fd::{AsFd, AsRawFd, BorrowedFd, IntoRawFd, OwnedFd, RawFd};
 use std::process::Stdio;
 
-use bsdpipe_sys::{BSDPIPE_GET_SIZE, BSDPIPE_SET_SIZE};
-
 use crate::counters::Counters;
+use crate::sys::{BSDPIPE_GET_SIZE, BSDPIPE_SET_SIZE};
 
 /// The reading end of a pipe. A read gives 0 once the pipe is empty and every writer is gone.
 #[derive(Debug)]

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: MIT OR Apache-2.0
 
 //! Pipes from the bsdpipe kernel module, shaped like `std::io::pipe`.
 //!
@@ -15,7 +15,8 @@
 //! # Ok::<(), std::io::Error>(())
 //! ```
 //!
-//! [`pipe_or_linux`] also works without the module, and [`copy`] sends a file.
+//! [`pipe_or_linux`] also works without the module, and [`copy`] sends a file. [`PipeOptions`] asks for
+//! a bulk pipe, and `examples/asynchronous.rs` gives one to Tokio.
 //!
 //! [`Counters`] tells what a pipe has done, and [`parameters`] holds the module's settings. A
 //! [`Mark`] chooses the kind of pipe that the kernel's own calls give.
@@ -26,6 +27,12 @@ mod ends;
 mod mark;
 mod pair;
 pub mod parameters;
+
+/// The file is a link to that of `bsdpipe-sys`, so that this package needs no other of ours.
+#[expect(dead_code, non_camel_case_types)]
+mod sys {
+    include!("generated.rs");
+}
 
 pub use copy::copy;
 pub use counters::Counters;

@@ -1,10 +1,10 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: MIT OR Apache-2.0
 
 //! The flags of `personality(2)` that choose a thread's kind of pipe.
 
 use std::io;
 
-use bsdpipe_sys::{BSDPIPE_PER_BULK, BSDPIPE_PER_LAUNCHED, BSDPIPE_PER_LINUX};
+use crate::sys::{BSDPIPE_PER_BULK, BSDPIPE_PER_LAUNCHED, BSDPIPE_PER_LINUX};
 
 /// The argument with which `personality` changes nothing.
 const QUERY: u32 = u32::MAX;

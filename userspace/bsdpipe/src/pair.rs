@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: MIT OR Apache-2.0
 
 //! Making a pipe.
 
@@ -9,13 +9,12 @@ use std::os::fd::{AsRawFd, FromRawFd, IntoRawFd, OwnedFd};
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
-use bsdpipe_sys::{
+use crate::ends::{PipeReader, PipeWriter};
+use crate::parameters;
+use crate::sys::{
     BSDPIPE_BULK, BSDPIPE_CONTROL_PATH, BSDPIPE_PAIR, BSDPIPE_PAIR_AND_CLOSE, bsdpipe_pair,
     bsdpipe_pair_and_close,
 };
-
-use crate::ends::{PipeReader, PipeWriter};
-use crate::parameters;
 
 /// Makes a blocking pipe. Both ends are closed on `exec`.
 ///

@@ -1,4 +1,4 @@
-// SPDX-License-Identifier: GPL-2.0
+// SPDX-License-Identifier: MIT OR Apache-2.0
 
 //! The module's settings. Anyone may read them; root may change them, for every pipe at once.
 //!
