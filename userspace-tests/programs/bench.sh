@@ -38,7 +38,8 @@ case_paced_work_keeps_its_gap_and_counts_the_waiter_apart() {
 	holds 'all(.cells[].series[].metrics; 0 < .waiter_cpu_ns[0] and .waiter_cpu_ns[0] < .cpu_ns[0])'
 	holds 'all(.cells[] | select(.work != "wait-data"); .gap_us as $gap | all(.series[]; .metrics.rate[0] * $gap <= 1e6))'
 	grep -E "^wait-room +4 KiB +1000 µs +two +waiter's CPU .*<= 1.10" table
-	bsdpipe bench compare . . | grep 'only one run: 0'
+	jq '.cells[0].gap_us = 21' results.json >other.json
+	bsdpipe bench compare . other.json | grep 'only one run: 4'
 }
 
 copies='[.cells[].series[0].metrics | .copies_in + .copies_between + .copies_out]'
@@ -60,7 +61,7 @@ case_huge_pages_are_spliced_and_copied_only_as_the_option_says() {
 	runs_beside_both_sizes_of_pipe vmsplice-huge
 	set_parameters mindirect=0
 	brief --placement one --peers pipe --work vmsplice-huge --splice copy
-	holds "$copies | map(.[0]) == [1]"
+	holds "$copies == [[1, 0]]"
 	brief --placement one --peers pipe --work vmsplice-huge --splice refer
 	holds "$copies == [[0, 0]]"
 }
@@ -70,10 +71,10 @@ case_the_copies_follow_the_splice_option() {
 	set_parameters mindirect=0
 	brief "${cells[@]}" --splice copy
 	holds '.parameters.splice == "copy"'
-	holds "$copies | map(.[0]) == [1, 1, 1]"
+	holds "$copies == [[1, 0], [1, 1], [1, 0, 1]]"
 	brief "${cells[@]}" --splice refer
 	holds '.parameters.splice == "refer"'
-	holds "$copies | .[:2] == [[0, 0], [0, 1]] and (.[2] | length == 3)"
+	holds "$copies == [[0, 0], [0, 1], [1, 0, 1]]"
 	equal "$(<"$parameters/splice")" auto
 }
 
@@ -93,7 +94,7 @@ case_a_crowd_is_left_out_only_on_the_devices() {
 case_limits_and_memory_are_measured() {
 	brief --work memcpy,null-call,memory --size 4K
 	holds '.cells[:2] | all(.series[0] | .role == "limit" and .metrics.rate[0] > 0)'
-	holds '[.cells[2].series[].metrics.kernel_bytes[0]] | length == 2 and .[0] >= 0 and .[1] > 0'
+	holds '[.cells[2].series[].metrics.kernel_bytes[0]] | length == 2 and 0 <= .[0] and .[0] < 65536 and .[1] > 0'
 }
 
 case_every_real_pipeline_runs_under_takeover_and_stage_by_stage() {
@@ -140,6 +141,7 @@ case_saved_results_are_shown_drawn_and_compared() {
 	bsdpipe bench --size 512 --placement one --peers pipe --rounds 6 --time 1ms --output . >table
 	holds '.version == 1 and all(.cells[].series[].metrics[]; length == 6)'
 	holds ".machine.environment == \"$(sed 's/.*bsdpipe_vm=\([a-z]*\).*/\1/' /proc/cmdline)\""
+	holds ".module == \"$(</sys/module/bsdpipe/version)\" and .module == .release"
 	holds '.machine | .emulated == (.environment != "kvm")'
 	grep -E '^stream +512 B +one .*x +[0-9.]+ to [0-9.]+ ' table
 	reopens stream-one.svg
@@ -175,6 +177,9 @@ case_bad_input_gets_a_clear_message() {
 	refuses 'takes root; run it with sudo' $as_nobody bsdpipe bench --splice refer
 	echo '{"format": "bsdpipe-bench", "vers' >cut.json
 	refuses 'cut.json: the file is damaged' bsdpipe bench show cut.json
+	truncate -s 257M cut.json
+	refuses 'cut.json: this is not a results file, which is JSON within a limit of 256 MiB' bsdpipe bench compare cut.json .
+	refuses '/dev/zero: this is not a results file' bsdpipe bench show /dev/zero
 	exec 3<>/dev/bsdpipe0
 	refuses '/dev/bsdpipe0 is in use' bsdpipe bench --way device
 }

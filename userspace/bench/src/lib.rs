@@ -4,10 +4,11 @@
 //!
 //! The benchmark's `plan`, or one of the `experiments`, makes trials. `runner` measures them into
 //! `results`, which keeps every round and nothing derived. `report`, `charts` and `compare` work
-//! from those results alone.
+//! from those results alone. [`trying`] times a job of the user's own in the same way.
 
 mod case;
 mod charts;
+mod child;
 mod compare;
 mod experiments;
 mod figures;
@@ -19,11 +20,13 @@ mod parameters;
 mod pipelines;
 mod plan;
 mod policies;
+mod progress;
 mod report;
 mod results;
 mod runner;
 mod table;
 mod targets;
+pub mod trying;
 mod units;
 mod work;
 
@@ -176,7 +179,9 @@ fn experiment(experiment: &Experiment, quick: bool, options: &RunOptions) -> Res
 
 fn begin(cpus: &Cpus) -> Result<Results> {
     bsdpipe::check_module()?;
-    Ok(Results::new(Machine::this(cpus), parameters::read_all()?))
+    let mut results = Results::new(Machine::this(cpus), parameters::read_all()?);
+    results.module = machine::read("/sys/module/bsdpipe/version");
+    Ok(results)
 }
 
 fn measure(trials: Vec<Trial>, mut results: Results, options: &RunOptions) -> Result<()> {

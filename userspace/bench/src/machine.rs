@@ -88,6 +88,11 @@ impl Machine {
         }
     }
 
+    pub fn warning(&self) -> Option<String> {
+        let text = "Emulation misprices copies and wake-ups, so hardware will give other figures.";
+        self.emulated.then(|| text.to_owned())
+    }
+
     pub fn erms_text(&self) -> Option<&'static str> {
         self.erms
             .map(|erms| if erms { "with ERMS" } else { "without ERMS" })
@@ -143,7 +148,8 @@ fn field<'a>(cpuinfo: &'a str, name: &str) -> Option<&'a str> {
         .map(|(_, value)| value.trim())
 }
 
-fn read(path: &str) -> Option<String> {
+/// A small file's text, trimmed.
+pub fn read(path: &str) -> Option<String> {
     Some(fs::read_to_string(path).ok()?.trim().to_owned())
 }
 

@@ -56,10 +56,8 @@ pub fn render(results: &Results, style: Style) -> String {
     if style.detail {
         details(&mut page, results);
     }
-    let warning = "Emulation misprices copies and wake-ups, so hardware will give other figures.";
-    let warning = results.machine.emulated.then(|| warning.to_owned());
     let notes = results.notes.iter().cloned();
-    page.lines(notes.chain(conclusions).chain(warning));
+    page.lines(notes.chain(conclusions).chain(results.machine.warning()));
     page.finish()
 }
 

@@ -9,13 +9,15 @@ mod cell;
 mod target;
 
 use std::collections::BTreeMap;
-use std::fs;
+use std::fs::{self, File};
+use std::io::Read;
 use std::path::Path;
 use std::time::UNIX_EPOCH;
 
 use anyhow::{Context, Result, ensure};
 use bsdpipe_harness::{Placement, stats::Estimate};
 use serde::{Deserialize, Serialize};
+use serde_json::Value;
 
 pub use self::cell::{Cell, Role, Series};
 pub use self::target::{SLOWEST_STAGE, Target};
@@ -25,12 +27,21 @@ pub use crate::names::{metric, unit};
 const FORMAT: &str = "bsdpipe-bench";
 const VERSION: u64 = 1;
 const FILE_NAME: &str = "results.json";
+/// A whole run takes a few MiB.
+const MAX_BYTES: u64 = 256 << 20;
+
+const DAMAGED: &str = "the file is damaged; make it again with `bsdpipe bench --output DIR`";
+const FOREIGN: &str = "this is not a results file, which is JSON within a limit of 256 MiB; \
+                       `bsdpipe bench --output DIR` makes one";
 
 #[derive(Clone, Debug, Default, Deserialize, PartialEq, Serialize)]
 pub struct Results {
     format: String,
     version: u64,
     pub release: String,
+    /// The loaded module's version. The first release's module has none, and nor has the model.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub module: Option<String>,
     /// The name of the experiment, unless this is a run of the benchmark.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub experiment: Option<String>,
@@ -63,8 +74,10 @@ impl Results {
         } else {
             path
         };
-        let bytes = fs::read(path).with_context(|| format!("cannot read {}", path.display()))?;
-        Self::parse(&bytes).with_context(|| path.display().to_string())
+        let file = File::open(path).with_context(|| format!("cannot read {}", path.display()))?;
+        let bytes = read_within_limit(file.metadata()?.len(), file);
+        let results = bytes.and_then(|bytes| Self::parse(&bytes));
+        results.with_context(|| path.display().to_string())
     }
 
     pub fn save(&self, folder: &Path) -> Result<()> {
@@ -74,13 +87,19 @@ impl Results {
     }
 
     fn parse(bytes: &[u8]) -> Result<Self> {
-        const DAMAGED: &str =
-            "the file is damaged; make it again with `bsdpipe bench --output DIR`";
-        const FOREIGN: &str = "this is not a results file; `bsdpipe bench --output DIR` makes one";
+        /// What every version has. The rest is skipped, and so takes no memory.
+        #[derive(Deserialize)]
+        struct Outline {
+            format: Option<Value>,
+            version: Option<Value>,
+        }
         ensure!(bytes.trim_ascii_start().starts_with(b"{"), FOREIGN);
-        let outline: serde_json::Value = serde_json::from_slice(bytes).context(DAMAGED)?;
-        ensure!(outline["format"] == FORMAT, FOREIGN);
-        let version = outline["version"].as_u64().filter(|&version| version > 0);
+        let outline: Outline = serde_json::from_slice(bytes).context(DAMAGED)?;
+        ensure!(outline.format.is_some_and(|name| name == FORMAT), FOREIGN);
+        let version = outline
+            .version
+            .and_then(|it| it.as_u64())
+            .filter(|&it| it > 0);
         let version = version.context("it has no version").context(DAMAGED)?;
         ensure!(
             version <= VERSION,
@@ -121,9 +140,11 @@ impl Results {
             .find_map(|cell| cell.estimate(peer, metric))
     }
 
-    /// Such as "bsdpipe 0.1.0 on Linux 7.3, 2 x Xeon, real hardware."
+    /// Such as "bsdpipe 1.2.1 with module 1.2.0 on Linux 7.3, 2 x Xeon, real hardware."
     pub fn describe(&self) -> String {
-        format!("bsdpipe {} on {}.", self.release, self.machine.describe())
+        let mut versions = self.release.clone();
+        versions.extend(self.module.iter().map(|it| format!(" with module {it}")));
+        format!("bsdpipe {versions} on {}.", self.machine.describe())
     }
 
     /// Every series of one kind of work, with its cell.
@@ -136,6 +157,19 @@ impl Results {
         self.series()
             .filter(|(_, series)| series.role == Role::Subject)
     }
+}
+
+/// A pipe or a device has no `length`, and may have no end, so its first bytes are checked first.
+fn read_within_limit(length: u64, mut file: impl Read) -> Result<Vec<u8>> {
+    ensure!(length <= MAX_BYTES, FOREIGN);
+    let mut bytes = Vec::new();
+    for end in [4096, MAX_BYTES + 1] {
+        let rest = end - bytes.len() as u64;
+        file.by_ref().take(rest).read_to_end(&mut bytes)?;
+        let is_object = matches!(bytes.trim_ascii_start().first(), None | Some(b'{'));
+        ensure!(is_object && bytes.len() as u64 <= MAX_BYTES, FOREIGN);
+    }
+    Ok(bytes)
 }
 
 #[cfg(test)]
@@ -156,6 +190,7 @@ pub mod tests {
     fn version_1_opens() {
         let results = fixture();
         assert!(results.machine.emulated && results.machine.erms.is_none());
+        assert!(results.describe().starts_with("bsdpipe 0.1.0 on Linux"));
         assert_eq!(results.parameters["direct"], "adaptive");
         let (cell, subject) = results.subjects().next().unwrap();
         assert_eq!(cell.title(), "stream, 64 KiB, two CPUs");
@@ -170,6 +205,7 @@ pub mod tests {
         let mut results = fixture();
         results.cells[0].series[0].record("new", 1234.56789);
         results.machine.erms = Some(false);
+        results.module = Some("1.2.3".to_owned());
         results.save(folder.path()).unwrap();
         assert_eq!(Results::load(folder.path()).unwrap(), results);
         assert_eq!(results.cells[0].series[0].values("new"), [1234.57]);
@@ -187,6 +223,24 @@ pub mod tests {
     fn a_newer_format_asks_for_a_newer_bsdpipe() {
         let message = error_of(r#"{"format": "bsdpipe-bench", "version": 2}"#);
         assert!(message.contains("version 2") && message.contains("use a newer one"));
+    }
+
+    #[test]
+    fn reading_stops_at_the_limit_or_as_soon_as_it_is_in_vain() {
+        for (length, byte, read) in [
+            (0, 0, 4096),
+            (0, b'{', MAX_BYTES + 1),
+            (MAX_BYTES + 1, b'{', 0),
+        ] {
+            let mut endless = std::io::repeat(byte).take(2 * MAX_BYTES);
+            let error = read_within_limit(length, &mut endless).err().unwrap();
+            assert!(
+                error
+                    .to_string()
+                    .contains(&format!("{} MiB", MAX_BYTES >> 20))
+            );
+            assert_eq!(2 * MAX_BYTES - endless.limit(), read);
+        }
     }
 
     #[test]

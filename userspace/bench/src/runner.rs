@@ -1,16 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Measures cells in alternating rounds, and shows its progress.
+//! Measures cells in alternating rounds.
 
-use std::sync::Arc;
-use std::sync::atomic::{AtomicBool, Ordering};
-
-use anyhow::{Context, Result, ensure};
-use bsdpipe_harness::stats;
-use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
-use signal_hook::consts::{SIGINT, SIGTERM};
+use anyhow::{Context, Result};
 
 use crate::figures::Figures;
+use crate::progress::Progress;
 use crate::results::{Cell, Role, metric};
 use crate::units;
 
@@ -60,52 +55,32 @@ pub fn run(trials: Vec<Trial>, finished: &mut Vec<Cell>) -> Result<()> {
     let turns = trials
         .iter()
         .map(|trial| trial.rounds * trial.cell.series.len());
-    let style = ProgressStyle::with_template("{bar:30} {percent:>3}% {elapsed:>3}  {wide_msg}")?;
-    let interrupted = catch_interrupts()?;
-    let progress = ProgressBar::new(turns.sum::<usize>() as u64)
-        .with_style(style)
-        .with_finish(ProgressFinish::AndClear);
+    let progress = Progress::new(turns.sum())?;
     for (trial, number) in trials.into_iter().zip(1..) {
         let mut title = trial.cell.title();
-        progress.set_message(title.clone());
-        let outcome = fill(trial, &interrupted, &progress);
-        // The terminal's signal also reaches a pipeline's programs, which then fail.
-        ensure!(!interrupted.load(Ordering::Relaxed), "interrupted");
-        let cell = outcome.with_context(|| title.clone())?;
-        if progress.is_hidden() {
-            let subjects = cell.series.iter().filter(|it| it.role == Role::Subject);
-            for speed in subjects.filter_map(|subject| cell.ratio(subject, metric::RATE)) {
-                title += &format!("  {}", units::ratio(speed.median));
-            }
-            let elapsed = progress.elapsed().as_secs();
-            eprintln!("[{number}/{count}, {elapsed} s] {title}");
+        progress.begin(&title);
+        let outcome = fill(trial, &progress).with_context(|| title.clone());
+        let cell = progress.unless_interrupted(outcome)?;
+        let subjects = cell.series.iter().filter(|it| it.role == Role::Subject);
+        for speed in subjects.filter_map(|subject| cell.ratio(subject, metric::RATE)) {
+            title += &format!("  {}", units::ratio(speed.median));
         }
+        progress.end(number, count, &title);
         finished.push(cell);
     }
     Ok(())
 }
 
-/// The first signal ends the run after the current turn, and a second one at once.
-fn catch_interrupts() -> Result<Arc<AtomicBool>> {
-    let interrupted = Arc::<AtomicBool>::default();
-    for signal in [SIGINT, SIGTERM] {
-        signal_hook::flag::register_conditional_default(signal, interrupted.clone())?;
-        signal_hook::flag::register(signal, interrupted.clone())?;
-    }
-    Ok(interrupted)
-}
-
 /// Gives every series of the cell one turn in each round.
-fn fill(trial: Trial, interrupted: &AtomicBool, progress: &ProgressBar) -> Result<Cell> {
+fn fill(trial: Trial, progress: &Progress) -> Result<Cell> {
     let (mut cell, turn) = (trial.cell, (trial.prepare)()?);
     for round in 0..trial.rounds {
-        for index in stats::turns(cell.series.len(), round) {
-            ensure!(!interrupted.load(Ordering::Relaxed), "interrupted");
+        progress.round(round, cell.series.len(), |index| {
             let series = &mut cell.series[index];
             let figures = turn(index).with_context(|| series.peer.clone())?;
             figures.add_to(series);
-            progress.inc(1);
-        }
+            Ok(())
+        })?;
     }
     Ok(cell)
 }

@@ -42,6 +42,14 @@ enum Command {
         #[arg(long)]
         extras: bool,
     },
+    /// Time a job of your own on each kind of pipe, and say which to use
+    ///
+    /// It runs the job many times, on Linux's pipes, on bsdpipes and on bulk pipes in turn, and checks
+    /// that the output and the exit status agree. With no module, it gives the most that any pipe
+    /// could save.
+    ///
+    /// The exit status is 1 if the results differ between the kinds, or if the job fails.
+    Try(bsdpipe_bench::trying::Arguments),
     /// Measure bsdpipe beside Linux's pipe, FIFO and socket pair
     Bench(Box<bsdpipe_bench::Arguments>),
     #[command(flatten)]
@@ -70,6 +78,10 @@ fn dispatch() -> anyhow::Result<ExitCode> {
             // The pipelines on Linux's pipe must not pay for loading it.
             run::drop_library();
             bsdpipe_bench::run(&arguments)?;
+        }
+        Command::Try(arguments) => {
+            run::drop_library();
+            return bsdpipe_bench::trying::run(&arguments);
         }
         Command::Admin(command) => return bsdpipe_admin::run(&command),
         Command::Manuals { share } => manuals::write_under(&share, Command::command())

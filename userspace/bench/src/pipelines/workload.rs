@@ -4,11 +4,9 @@
 
 use std::collections::BTreeSet;
 use std::fs::{self, File};
-use std::mem::MaybeUninit;
 use std::os::unix::process::{CommandExt, ExitStatusExt};
-use std::process::{Command, ExitStatus, Stdio};
+use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
-use std::{env, io};
 
 use anyhow::{Context, Result, bail, ensure};
 use bsdpipe::{Counters, Mark};
@@ -19,6 +17,7 @@ use rustix::thread::sched_setaffinity;
 use tempfile::TempDir;
 
 use super::Pipeline;
+use crate::child::{launcher, wait};
 use crate::figures::Figures;
 use crate::results::metric;
 
@@ -162,9 +161,8 @@ impl Workload {
     fn execute(&self, peer: Peer, script: &str) -> Result<Figures> {
         let mut command = Command::new("bash");
         if peer.is_bsdpipe() {
-            command = Command::new(env::current_exe()?);
-            let bulk = (peer == Peer::BsdBulk).then_some("--bulk");
-            command.arg("run").args(bulk).args(["--", "bash"]);
+            command = launcher(peer)?;
+            command.args(["--", "bash"]);
         }
         let script = format!("{PRELUDE}{script}");
         command
@@ -190,16 +188,16 @@ impl Workload {
 
         let launched = Instant::now();
         let shell = Pid::from_child(&command.spawn().context("cannot start the pipeline")?);
-        let (status, cpu_at_start) = wait(shell, libc::WUNTRACED)?;
+        let (status, at_start) = wait(shell, libc::WUNTRACED)?;
         ensure!(
             status.stopped_signal().is_some(),
             "the shell did not start ({status})"
         );
         let began = Instant::now();
         kill_process(shell, Signal::CONT)?;
-        let (status, cpu_at_end) = wait(shell, 0)?;
+        let (status, at_end) = wait(shell, 0)?;
         ensure!(status.success(), "the pipeline failed ({status})");
-        let (elapsed, cpu) = (began.elapsed(), cpu_at_end.saturating_sub(cpu_at_start));
+        let (elapsed, cpu) = (began.elapsed(), at_end.cpu().saturating_sub(at_start.cpu()));
         let units = (self.count * self.pipeline.units_per_piece) as f64;
         Ok(Figures::default()
             .with(metric::RATE, units / elapsed.as_secs_f64())
@@ -221,22 +219,4 @@ fn make_has_jobserver_styles() -> Result<bool> {
         .output()
         .context("cannot run make")?;
     Ok(String::from_utf8_lossy(&help.stdout).contains("--jobserver-style"))
-}
-
-/// Waits for a child, and gives the CPU time so far of it and the children that it has waited for.
-///
-/// The split between user and system time is sampled, but the kernel scales the two so that their
-/// sum is the scheduler's exact count.
-fn wait(child: Pid, options: libc::c_int) -> Result<(ExitStatus, Duration)> {
-    let (mut status, mut usage) = (0, MaybeUninit::<libc::rusage>::zeroed());
-    let pid = child.as_raw_nonzero().get();
-    // SAFETY: `status` and `usage` have room for what the call writes.
-    let found = unsafe { libc::wait4(pid, &mut status, options, usage.as_mut_ptr()) };
-    ensure!(found == pid, io::Error::last_os_error());
-    // SAFETY: The struct holds only integers, and was zeroed.
-    let usage = unsafe { usage.assume_init() };
-    let duration =
-        |time: libc::timeval| Duration::new(time.tv_sec as u64, time.tv_usec as u32 * 1000);
-    let cpu = duration(usage.ru_utime) + duration(usage.ru_stime);
-    Ok((ExitStatus::from_raw(status), cpu))
 }
