@@ -7,10 +7,13 @@
 //! 1. [`takeover`]: the kernel's own calls, hooked.
 //! 2. [`frontends`]: the devices from which a program gets a pipe.
 //! 3. [`vfs`]: what an open file does.
-//! 4. [`stats`]: what is kept of closed pipes.
-//! 5. [`pipe`]: the stream itself. Start at `pipe/write.rs`.
+//! 4. [`stats`]: `/proc/bsdpipe`, and the records for `bsdpipe run --report`.
+//! 5. [`pipe`]: the stream itself.
 //! 6. [`platform`]: all that the pipe needs of its surroundings.
-//! 7. [`sys`]: wrappers for the kernel, with all of the code that the compiler cannot check.
+//! 7. [`sys`]: all of the code that the compiler cannot check: wrappers for the kernel, and the queue
+//!    of `pipe_buffer`s.
+//!
+//! Read `pipe.rs`, `sys/queue.rs` and `pipe/slots.rs` first, and then `pipe/write.rs`.
 
 mod frontends;
 mod pipe;
@@ -44,7 +47,8 @@ struct BsdPipe {
     _fifos: fs::FsRegistration,
     #[pin]
     _pairs: fs::MiscDevice<pairs::Control>,
-    _totals: stats::totals::Totals,
+    _totals: stats::totals::Registration,
+    _records: stats::records::Registration,
 }
 
 impl InPlaceModule for BsdPipe {
@@ -54,6 +58,7 @@ impl InPlaceModule for BsdPipe {
             let control = pairs::Control::new()?;
             Ok(try_pin_init!(Self {
                 _totals: stats::totals::register()?,
+                _records: stats::records::register()?,
                 _shrinker: mm::ShrinkerRegistration::new(c"bsdpipe")?,
                 _slots: mm::SlotCache::new()?,
                 _devices: devices::register()?,

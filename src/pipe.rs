@@ -2,10 +2,16 @@
 
 //! The pipe itself, whichever way it was opened. It knows no file, inode or descriptor.
 //!
-//! Its contents are Linux's [`slots`], so it gives Linux's answers. But a reader and a writer copy at
-//! the same time, the pages come from a [`ring`] that is used over and over, and a blocked writer can
-//! lend its own pages to the reader ([`direct`]). [`wait`] has the calls that cannot go on,
-//! and [`wake`] decides when they do.
+//! It keeps `pipe_buffer`s in [`slots`] as `fs/pipe.c` does, so `poll`, `FIONREAD` and short counts match
+//! Linux's. It differs in these ways:
+//!
+//! - Writers share one lock, the *producer's*, and readers another, the *consumer's*. So a reader and a
+//!   writer copy at the same time.
+//! - Pages are not freed after a read, but filled again: the [`ring`].
+//! - A blocked writer can *lend* its own pages to the reader: BSD's [`direct`] write, which has nothing
+//!   to do with `O_DIRECT`.
+//! - A write of up to the capacity, and not just of `PIPE_BUF`, is never interleaved with another.
+//! - A call may spin instead of sleeping ([`wait`]), and may defer a wake-up ([`wake`]).
 //!
 //! [`mod@write`], [`mod@read`], [`splice_in`] and [`splice_out`] are the paths that use all of that, and
 //! [`policy`] makes their decisions.
@@ -43,9 +49,9 @@ pub(crate) use crate::platform::Origin;
 
 pub(crate) use self::{
     read::read,
-    slots::Take,
+    slots::SpliceOp,
     splice_in::SpliceIn,
-    splice_out::{between, drain, offer, try_offer},
+    splice_out::{drain, offer, splice_pipe_to_pipe, try_offer},
     state::Pipe,
     status::{memory_held, status, totals, TOTALS},
     wait::{wait_for_data, wait_for_room},

@@ -28,7 +28,7 @@ pub(crate) use self::event::{Awaited, Event, HowPages, WhyRecall, WhyRing};
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Origin {
     /// A program asked the module for it.
-    Module,
+    Explicit,
     /// It stands in for a pipe of Linux's, and follows Linux's settings.
     Takeover,
 }

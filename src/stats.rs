@@ -1,12 +1,11 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What is kept of pipes beyond their last close: the machine's [`totals`], and the records that a
-//! process gets if it has asked to [`watch`] its descendants.
+//! Figures that outlast a pipe: the machine's [`totals`], and the [`records`] of one job's pipes.
 
+pub(crate) mod records;
 pub(crate) mod totals;
-pub(crate) mod watch;
 
-use self::{totals::Fallback, watch::Watched};
+use self::{records::PendingRecord, totals::Fallback};
 use kernel::prelude::*;
 
 /// Notes that the current task gets Linux's pipe, since making a bsdpipe has failed with `error`.
@@ -15,7 +14,7 @@ pub(crate) fn note_refusal(error: Error) {
         true => Fallback::Memory,
         false => Fallback::Limit,
     });
-    if let Some(watched) = Watched::new() {
-        watched.finish(None);
+    if let Some(record) = PendingRecord::new() {
+        record.finish(None);
     }
 }

@@ -141,6 +141,6 @@ pub(crate) mod task {
         false
     }
 
-    pub(crate) use super::capabilities::*;
     pub(crate) use loom::hint::spin_loop as cpu_relax;
+    pub(crate) use {super::capabilities::*, signal_pending as fatal_signal_pending};
 }

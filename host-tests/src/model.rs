@@ -23,7 +23,7 @@ use crate::{
     backend::{
         memory::PAGE_SIZE, prelude::*, Iter, Label, Memory, World, BLOCK, LIVE_PAGES, WORLD,
     },
-    pipe::{self, Mode, Role, Take},
+    pipe::{self, Mode, Role, SpliceOp},
 };
 use loom::thread::{self, JoinHandle};
 use std::{cell::Cell, ops::Range, sync::Arc};

@@ -94,7 +94,7 @@ struct bsdpipe_vmsplice {
 
 /**
  * struct bsdpipe_process - a process that made or used a pipe
- * @pid: its number in the watcher's PID namespace, or 0 if there was no such process
+ * @pid: its number in the watcher's PID namespace, or 0 if there was no process that it may see
  * @comm: its name at the time, which ends with a NUL
  */
 struct bsdpipe_process {
@@ -133,8 +133,10 @@ struct bsdpipe_record {
  * struct bsdpipe_records - where BSDPIPE_RECORDS puts the oldest records, which it then forgets
  * @records: points to an array of struct bsdpipe_record
  * @count: the length of that array. The call returns how many it filled, and does not wait for any
- * @missed: receives how many pipes so far have no record: there was no room, or their maker was
- *          another user and the watcher lacked CAP_SYS_PTRACE
+ * @missed: receives how many pipes so far have no record: there was no room, or their maker had
+ *          other ids or more capabilities than a watcher that lacked CAP_SYS_PTRACE
+ *
+ * Calls that overlap may get the same record.
  */
 struct bsdpipe_records {
 	__aligned_u64 records;
@@ -157,7 +159,8 @@ enum {
 	/*
 	 * On the control device. From BSDPIPE_WATCH until that open file is closed, each bsdpipe that a
 	 * descendant of the calling process makes leaves a record. Of several watchers, the nearest ancestor
-	 * gets it. A process or file that already watches gets EBUSY; BSDPIPE_RECORDS with no watch, EINVAL.
+	 * gets it. A process or file that already watches gets EBUSY, and a user's 257th watcher ENFILE.
+	 * BSDPIPE_RECORDS with no watch gives EINVAL.
 	 */
 	BSDPIPE_WATCH = _IO(BSDPIPE_IOCTL_TYPE, 7),
 	BSDPIPE_RECORDS = _IOWR(BSDPIPE_IOCTL_TYPE, 8, struct bsdpipe_records),

@@ -16,8 +16,8 @@ use crate::platform::{
     Origin, Resource, Usage,
 };
 
-/// `PIPE_MIN_DEF_BUFFERS`: a new pipe's slots once its user is past `fs.pipe-user-pages-soft`.
-const FEW_SLOTS: usize = 2;
+/// A new pipe's slots once its user is past `fs.pipe-user-pages-soft`.
+const PIPE_MIN_DEF_BUFFERS: usize = 2;
 
 /// Whose limits a pipe draws on: those of the real user who made it.
 pub(super) struct Account {
@@ -73,7 +73,7 @@ impl Account {
     pub(super) fn origin(&self) -> Origin {
         match self.linux {
             Some(_) => Origin::Takeover,
-            None => Origin::Module,
+            None => Origin::Explicit,
         }
     }
 
@@ -97,7 +97,10 @@ impl Account {
         }
         let ([soft, hard], mut totals) = (limits::user_pages(), self.charge(0, slots));
         if totals.exceed_linux_limit(soft) {
-            (totals, slots) = (self.charge(slots, FEW_SLOTS), FEW_SLOTS);
+            (totals, slots) = (
+                self.charge(slots, PIPE_MIN_DEF_BUFFERS),
+                PIPE_MIN_DEF_BUFFERS,
+            );
         }
         if totals.exceed_linux_limit(hard) || totals.exceed_module_limit() {
             self.refund(slots);

@@ -14,12 +14,11 @@ pub(super) struct Input {
     pub(super) waits: Waits,
 }
 
-/// What the readers count, likewise.
+/// What the readers count, in bytes, likewise.
 #[derive(Default)]
 pub(super) struct Output {
-    /// The bytes that have been taken from the slots, and from loans.
-    pub(super) delivered: RelaxedAtomic,
-    pub(super) direct: RelaxedAtomic,
+    pub(super) from_slots: RelaxedAtomic,
+    pub(super) from_loans: RelaxedAtomic,
     /// The bytes that splices have taken with no copy.
     pub(super) passed: RelaxedAtomic,
     pub(super) waits: Waits,

@@ -26,7 +26,7 @@ use crate::platform::{
 /// Holds the pages that are present under the rest of a write, if they cover the `least` bytes that fit.
 ///
 /// Unless it is all of the write, the loan is of whole slots' worth.
-pub(super) fn hold<'a>(
+pub(super) fn get_loan_pages<'a>(
     pipe: &'a Pipe,
     source: &mut IovIterSource<'_>,
     least: usize,
@@ -46,7 +46,8 @@ pub(super) fn hold<'a>(
     Some((KBox::new(loan, GFP_KERNEL | __GFP_NOWARN).ok()?, charge))
 }
 
-/// Offers `loan` to the reader, waits for a bounded time, and takes it back. Says why, if bytes are left.
+/// Offers `loan` to the reader, waits for a bounded time, and takes it back. Also says why the wait
+/// ended, which matters only if bytes are left.
 ///
 /// The writer `needs` so many slots for the rest of its write. Once they are free, it waits no longer.
 pub(super) fn lend(
@@ -70,13 +71,13 @@ pub(super) fn lend(
 
 /// Tells the readers of lent bytes, as Linux's writer does each time that it refills the pipe.
 fn announce(pipe: &Pipe, was_empty: bool) {
-    let would_wake = was_empty || pipe.sides.has_edge_poller.load() != 0;
+    let would_wake = was_empty || pipe.sides.poll_usage.load() != 0;
     pipe.notify(Role::Reader, would_wake, false);
     pipe.sides.readers.fasync.send(Band::In);
 }
 
-/// Whether the loan has been taken whole, or the rest of the write would fit. BSD waits for the first.
-fn is_due(pipe: &Pipe) -> bool {
+/// Whether the loan has been read whole or, with `direct=adaptive`, the rest of the write would fit.
+fn lender_may_return(pipe: &Pipe) -> bool {
     let state = pipe.slots.state();
     let fits = state.used() + pipe.lender_needs.load() <= pipe.slots.limit();
     !state.has(LENT) || fits && params::is_adaptive()
@@ -85,7 +86,7 @@ fn is_due(pipe: &Pipe) -> bool {
 fn wait_for_reader(pipe: &Pipe) -> WhyRecall {
     let (start, limit) = (time::jiffies(), time::msecs_to_jiffies(params::loan_ms()));
     let reason = || match () {
-        () if is_due(pipe) => Some(WhyRecall::Fits),
+        () if lender_may_return(pipe) => Some(WhyRecall::Fits),
         () if pipe.lock_waiters.load() != 0 => Some(WhyRecall::Displaced),
         () if !pipe.has(Role::Reader) => Some(WhyRecall::Closed),
         () => (time::jiffies_since(start) >= limit).then_some(WhyRecall::Late),
@@ -102,12 +103,12 @@ fn wait_for_reader(pipe: &Pipe) -> WhyRecall {
     }
 }
 
-/// For a read that has made progress beside a loan: wakes the lender if it is due, or else other readers.
+/// For a read that has made progress beside a loan: wakes the lender if it may return, or else other readers.
 #[inline(never)]
 pub(super) fn after_read(pipe: &Pipe) {
     // Either the lender sees what the read has taken, or we see the lender.
     smp_mb();
-    if is_due(pipe) {
+    if lender_may_return(pipe) {
         pipe.sides.wake(Role::Writer, WaitQueue::wake_one_sync);
     }
     let state = pipe.slots.state();
@@ -120,7 +121,7 @@ pub(super) fn after_read(pipe: &Pipe) {
 ///
 /// Says whether the read goes on. It does not once the loan is used up, so that the lender can run.
 #[inline(never)]
-pub(super) fn borrow(
+pub(super) fn read_from_loan(
     pipe: &Pipe,
     consumer: &mut Consumer<'_>,
     dest: &mut IovIterDest<'_>,
@@ -138,12 +139,12 @@ pub(super) fn borrow(
             drop(guard);
             return wait::wait_for_piece(pipe, consumer).map(|()| true);
         };
-        let (copied, missed) = take(pipe, loan, dest);
+        let (copied, missed) = copy_nofault(pipe, loan, dest);
         let next_slot = missed.min(PAGE_SIZE - loan.taken % PAGE_SIZE);
         drop(guard);
         *done += copied;
 
-        // Linux's `read` touches no more of the buffer than the pipe holds, and `take` needs a whole slot.
+        // Linux's `read` touches no more of the buffer than the pipe holds, and `copy_nofault` needs a whole slot.
         let to_fault_in = missed.min(pipe.capacity().saturating_sub(*done));
         if to_fault_in < next_slot.max(1) {
             return Ok(false);
@@ -158,7 +159,7 @@ pub(super) fn borrow(
 }
 
 /// Copies what it can with no page fault. Gives that count, and how many more bytes it wanted.
-fn take(pipe: &Pipe, loan: &mut Loan, dest: &mut IovIterDest<'_>) -> (usize, usize) {
+fn copy_nofault(pipe: &Pipe, loan: &mut Loan, dest: &mut IovIterDest<'_>) -> (usize, usize) {
     let (from, wanted) = (loan.taken, dest.len().min(loan.len - loan.taken));
     let mut end = from + iov::without_faults(dest, |dest| loan.pages.copy_to(from, wanted, dest));
     if end < from + wanted {
@@ -167,7 +168,7 @@ fn take(pipe: &Pipe, loan: &mut Loan, dest: &mut IovIterDest<'_>) -> (usize, usi
     }
     dest.advance(end - from);
     loan.taken = end;
-    pipe.output.direct.add(end - from);
+    pipe.output.from_loans.add(end - from);
     let needs = pipe.lender_needs.load() - (end / PAGE_SIZE - from / PAGE_SIZE);
     pipe.lender_needs.store(needs);
     if end == loan.len {

@@ -48,7 +48,7 @@ pub(crate) fn slots_within(bytes: usize) -> usize {
     1 << (bytes / PAGE_SIZE).checked_ilog2().unwrap_or(0)
 }
 
-/// Whether `len` bytes, the odd part of a write, are merged into a slot whose bytes reach `end` in their page.
+/// Whether `len` bytes, a write's `len % PAGE_SIZE`, are merged into a slot whose bytes reach `end` in their page.
 #[inline(always)]
 pub(crate) fn can_merge(end: usize, len: usize) -> bool {
     end != 0 && len != 0 && end + len <= PAGE_SIZE
@@ -67,7 +67,7 @@ pub(crate) struct Candidate {
     pub(crate) left: usize,
     /// How many of them are contiguous.
     pub(crate) contiguous: usize,
-    /// The bytes that the free slots hold, and that all slots do.
+    /// The bytes that the free slots hold.
     pub(crate) room: usize,
     pub(crate) capacity: usize,
     /// How much the last read asked for; 0 after a splice, which cannot take a loan.

@@ -20,7 +20,7 @@ pub(crate) fn read(pipe: &Pipe, dest: &mut IovIterDest<'_>, wait: bool) -> Resul
     }
     pipe.set_read_size(dest.len());
     let mut result = match pipe.is_readable() {
-        true => take_turn(pipe, dest, false),
+        true => read_locked(pipe, dest, false),
         false => Ok(0),
     };
     if result == Ok(0) {
@@ -37,7 +37,7 @@ pub(crate) fn read(pipe: &Pipe, dest: &mut IovIterDest<'_>, wait: bool) -> Resul
 fn wait_and_read(pipe: &Pipe, dest: &mut IovIterDest<'_>, wait: bool) -> Result<usize> {
     let mut waiter = Waiter::new(pipe, Role::Reader);
     while waiter.until_data(wait)? {
-        match take_turn(pipe, dest, waiter.has_waited) {
+        match read_locked(pipe, dest, waiter.has_waited) {
             // Another reader was quicker.
             Ok(0) => {}
             result => return result,
@@ -48,7 +48,7 @@ fn wait_and_read(pipe: &Pipe, dest: &mut IovIterDest<'_>, wait: bool) -> Result<
 
 /// Takes all that is there, as far as `dest` holds it, and then frees the slots at one instant.
 #[inline(always)]
-fn take_turn(pipe: &Pipe, dest: &mut IovIterDest<'_>, has_waited: bool) -> Result<usize> {
+fn read_locked(pipe: &Pipe, dest: &mut IovIterDest<'_>, has_waited: bool) -> Result<usize> {
     let (mut consumer, len) = (pipe.slots.consumer()?, dest.len());
     let (before, mut done) = (consumer.state(), 0);
     // Most reads are content with the first slot, or find no other.
@@ -58,17 +58,17 @@ fn take_turn(pipe: &Pipe, dest: &mut IovIterDest<'_>, has_waited: bool) -> Resul
             buffer.copy_to(done, dest)?;
             buffer.advance(done);
             if buffer.len() != 0 || consumer.commit_first() {
-                end_turn(pipe, consumer, before, (len, done), has_waited);
+                unlock_and_wake(pipe, consumer, before, (len, done), has_waited);
                 return Ok(done);
             }
         }
     }
-    take_rest(pipe, consumer, dest, (len, done), has_waited)
+    read_rest(pipe, consumer, dest, (len, done), has_waited)
 }
 
 /// The same for a read of `len` bytes that has `done` some already.
 #[inline(never)]
-fn take_rest(
+fn read_rest(
     pipe: &Pipe,
     mut consumer: Consumer<'_>,
     dest: &mut IovIterDest<'_>,
@@ -83,8 +83,9 @@ fn take_rest(
     }
     let (mut lent, mut has_met_loan) = (0, false);
     let (result, before) = loop {
+        // `Ok(true)` means that the read has room for more, and has taken all that it has seen.
         let mut result = copy_slots(&mut consumer, dest, &mut done);
-        // A write that has begun to appear has happened, so the rest of it is there to be read.
+        // Under `pipe->mutex` a read would see all of this write, so wait for the rest.
         if result == Ok(true) && consumer.state().has(WRITING | LENT) {
             has_met_loan |= consumer.state().has(LENT);
             let before = done;
@@ -104,7 +105,7 @@ fn take_rest(
     if is_large {
         is_copying.set(0);
     }
-    end_turn(pipe, consumer, before, (len, done - lent), has_waited);
+    unlock_and_wake(pipe, consumer, before, (len, done - lent), has_waited);
     if has_met_loan && !before.has(LENT) {
         direct::after_read(pipe);
     }
@@ -115,9 +116,9 @@ fn take_rest(
     }
 }
 
-/// Lets the next reader in, and tells the writers, after a read of `len` has `taken` bytes from the slots.
+/// Unlocks, and then wakes the writers, after a read of `len` has `taken` bytes from the slots.
 #[inline(always)]
-fn end_turn(
+fn unlock_and_wake(
     pipe: &Pipe,
     mut consumer: Consumer<'_>,
     before: State,
@@ -126,7 +127,7 @@ fn end_turn(
 ) {
     let (sides, used, slots) = (&pipe.sides, consumer.state().used(), pipe.slots.limit());
     let is_stream = sides.note_call(Role::Reader, &mut consumer, len, has_waited, slots);
-    pipe.output.delivered.add(taken);
+    pipe.output.from_slots.add(taken);
     drop(consumer);
     if before.has(LENT) {
         direct::after_read(pipe);
@@ -135,7 +136,7 @@ fn end_turn(
         pipe.notify(Role::Writer, before.used() >= slots, may_defer);
     }
     if used == 0 {
-        Sides::expect_wait(sides);
+        Sides::start_timer_if_wanted(sides);
     }
 }
 
@@ -171,7 +172,7 @@ fn wait_for_rest(pipe: &Pipe, consumer: &mut Consumer<'_>) {
     {}
 }
 
-/// Takes from the loan, or waits for the next piece. Says whether there may be more.
+/// Takes from the loan, or waits for the next piece. Says whether the read should look again.
 #[inline(never)]
 fn read_on(
     pipe: &Pipe,
@@ -184,7 +185,7 @@ fn read_on(
     }
     // A recall needs a slot for the page that the read stops in.
     match consumer.commit(true) {
-        Some(_) => direct::borrow(pipe, consumer, dest, done),
+        Some(_) => direct::read_from_loan(pipe, consumer, dest, done),
         None => Ok(true),
     }
 }

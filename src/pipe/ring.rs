@@ -1,12 +1,13 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The pages that a pipe writes into, over and over. It belongs to the producer.
+//! The pages that a pipe writes into, over and over: a `pipe->tmp_page[]` that can grow. It belongs to
+//! the producer. The circle of `pipe_buffer`s, which `fs/pipe.c` calls its ring, is the *slots* here.
 //!
 //! Linux's pipe allocates, zeroes and charges a page for each slot, and frees it at the read. Here the
 //! ring keeps a reference of its own. When the oldest page has no other, it has been read, and no
 //! socket or pipe that it was spliced to still needs it, so it can be filled again.
 //!
-//! A quiet pipe keeps its last two pages, as Linux's does. Only a stream keeps a page for each slot.
+//! An idle pipe keeps two pages, as Linux's does. A busy one keeps a page for each slot.
 
 use super::policy::{self, Turnover};
 use crate::platform::{prelude::*, time, Page, PipeBuffer};
@@ -14,12 +15,13 @@ use core::mem;
 
 #[derive(Default)]
 pub(super) struct Ring {
-    /// The page that was filled last, and where the last slot ends in it; 0 if no write may be merged into that.
+    /// The page that was filled last.
     newest: Option<Page>,
+    /// Where the last slot ends in that page; 0 if no write may be merged into it.
     end: usize,
-    /// A quiet pipe's other page.
+    /// An idle pipe's other page.
     spare: Option<Page>,
-    /// A stream's other pages, in a circle that starts at `oldest`.
+    /// A busy pipe's other pages, in a circle that starts at `oldest`.
     older: KVVec<Option<Page>>,
     oldest: usize,
     turnover: Turnover,
@@ -45,7 +47,7 @@ impl Ring {
         quiet + self.older.iter().flatten().count()
     }
 
-    /// Whether it has a page for [`Self::fill`].
+    /// Whether it has a page for [`Self::use_free_page`].
     #[inline(always)]
     pub(super) fn has_free_page(&mut self) -> bool {
         is_free(self.ends().0) || self.take_back_newest()
@@ -68,7 +70,7 @@ impl Ring {
         self.newest.as_ref().filter(|page| page.is_unique())
     }
 
-    /// Gives it a new page for [`Self::fill`]. If it has no place for one more, the oldest goes.
+    /// Gives it a new page for [`Self::use_free_page`]. If it has no place for one more, the oldest goes.
     pub(super) fn add(&mut self, page: Page) {
         let has_place = self.older.len() < self.older.capacity();
         if has_place && self.older.push(None, GFP_KERNEL_ACCOUNT).is_ok() {
@@ -80,7 +82,7 @@ impl Ring {
 
     /// Has `fill` make the next slot's buffer of the free page, which then is the newest.
     #[inline(always)]
-    pub(super) fn fill(
+    pub(super) fn use_free_page(
         &mut self,
         fill: impl FnOnce(&Page) -> Result<PipeBuffer>,
     ) -> Result<PipeBuffer> {
@@ -106,7 +108,7 @@ impl Ring {
         self.end = end;
     }
 
-    /// Notes that no page was free while `used` slots were. Says whether it should [`Self::grow`].
+    /// Counts a page that was allocated with `used` slots occupied. Says whether it should [`Self::grow`].
     pub(super) fn note_allocation(&mut self, used: usize) -> bool {
         let now_ms = time::jiffies_to_msecs(time::jiffies() as u32 as usize);
         self.older.capacity() == 0 && self.turnover.note(now_ms as u32, used)
@@ -121,12 +123,12 @@ impl Ring {
         Ok(())
     }
 
-    /// Lets go of a stream's pages, but for the newest.
+    /// Lets go of a busy pipe's pages, but for the newest.
     pub(super) fn shrink(&mut self) {
         (self.older, self.oldest, self.turnover) = Default::default();
     }
 
-    /// Shrinks, unless the stream has gone on since the last call. Says whether it has.
+    /// Shrinks if the pipe has been idle since the last call. Says whether it is still busy.
     pub(super) fn trim(&mut self) -> bool {
         let is_streaming = policy::keeps_ring(mem::take(&mut self.filled));
         if !is_streaming {

@@ -5,13 +5,15 @@
 //! As in `fs/pipe.c`, a pipe has 16 slots by default, and each holds up to a page of written bytes, a
 //! packet, or a reference to someone else's page. Room, `POLLOUT` and short counts follow from that.
 //!
-//! A write takes effect when it first publishes, and a read when it commits. A large write publishes
-//! in pieces, so that the reader can start early. The flags keep anyone from acting on half of it.
+//! A write is ordered at its first update of the head, and a read at its update of the tail. A large write
+//! moves the head in several *pieces*, so that the reader can start early.
+//! The flags keep anyone from acting on half of it.
 
 use super::{policy::Streak, ring::Ring};
 use crate::platform::{self, Queue, Reclaim, State};
 
-/// The producer is between two pieces of one call. Whoever wants all that is there must wait for it.
+/// A write or splice is in progress. A reader that empties the slots must wait for the rest, as it would
+/// for `pipe->mutex`.
 pub(super) const WRITING: u8 = 1;
 /// The producer has lent its pages, which follow the slots. See `direct.rs`.
 pub(super) const LENT: u8 = 2;
@@ -31,11 +33,11 @@ pub(crate) type Consumer<'a> = platform::Consumer<'a, Streak>;
 
 /// What becomes of the bytes that a splice takes.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Take {
+pub(crate) enum SpliceOp {
     /// They leave the pipe.
-    Remove,
+    Splice,
     /// They stay for the next reader.
-    Peek,
+    Tee,
 }
 
 /// Whether a read would find something.

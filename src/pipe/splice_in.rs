@@ -3,14 +3,14 @@
 //! How a splice puts buffers into the pipe: a slot for each, however long or short it is.
 
 use super::{
-    slots::{Producer, Take, RESERVED, WRITING},
+    slots::{Producer, SpliceOp, RESERVED, WRITING},
     state::Pipe,
     wake::Role,
 };
 use crate::platform::{prelude::*, Band, Event, HowPages, PipeBuffer, WaitQueue};
 use core::mem;
 
-/// The writers' turn, for a splice. Dropping it publishes what it has staged.
+/// The producer's lock, held for a splice. Dropping it publishes what it has staged, and wakes a reader.
 pub(crate) struct SpliceIn<'a> {
     producer: Producer<'a>,
     /// After `producer`, so that the readers are woken with the lock dropped.
@@ -28,9 +28,10 @@ struct Added<'a> {
 impl<'a> SpliceIn<'a> {
     /// Gives `None` if the pipe is full, or has no reader.
     ///
-    /// If the source `is_prompt`, the call takes effect now, and a reader that catches up waits for it.
-    pub(crate) fn open(pipe: &'a Pipe, is_prompt: bool) -> Result<Option<Self>> {
-        Self::new(pipe, pipe.producer()?, is_prompt)
+    /// With `readers_wait` it sets [`WRITING`] at once. That is wrong for a source that may block for any
+    /// time, such as a socket or a terminal.
+    pub(crate) fn open(pipe: &'a Pipe, readers_wait: bool) -> Result<Option<Self>> {
+        Self::new(pipe, pipe.lock_producer()?, readers_wait)
     }
 
     /// The same for a caller that holds a Linux pipe's mutex. Fails with `EBUSY` if the lock is held.
@@ -41,13 +42,13 @@ impl<'a> SpliceIn<'a> {
     pub(super) fn new(
         pipe: &'a Pipe,
         mut producer: Producer<'a>,
-        is_prompt: bool,
+        readers_wait: bool,
     ) -> Result<Option<Self>> {
         producer.prepare()?;
         if producer.room() == 0 || producer.state().has(RESERVED) || !pipe.has(Role::Reader) {
             return Ok(None);
         }
-        if is_prompt {
+        if readers_wait {
             pipe.sides.writers.cpu.update();
             producer.publish(WRITING, 0);
         }
@@ -59,7 +60,7 @@ impl<'a> SpliceIn<'a> {
         Ok(Some(Self {
             producer,
             added,
-            refers: pipe.refers(),
+            refers: pipe.splices_by_ref(),
         }))
     }
 
@@ -70,36 +71,36 @@ impl<'a> SpliceIn<'a> {
 
     /// Gives a slot to the first `len` bytes of `buffer`. Fails with `EAGAIN` if none is free.
     #[inline(always)]
-    pub(crate) fn push(&mut self, buffer: &mut PipeBuffer, len: usize, take: Take) -> Result {
+    pub(crate) fn push(&mut self, buffer: &mut PipeBuffer, len: usize, op: SpliceOp) -> Result {
         if self.room() == 0 {
             return Err(EAGAIN);
         }
-        if !self.refers && buffer.is_foreign() {
-            return self.push_copy(buffer, len, take);
+        if !self.refers && buffer.may_change() {
+            return self.push_copy(buffer, len, op);
         }
-        self.producer.push(match take {
-            Take::Remove => buffer.split_off(len)?,
-            Take::Peek => buffer.share(len)?,
+        self.producer.push(match op {
+            SpliceOp::Splice => buffer.split_off(len)?,
+            SpliceOp::Tee => buffer.share(len)?,
         });
         self.added.referred += len;
         Ok(())
     }
 
     #[inline(never)]
-    fn push_copy(&mut self, buffer: &mut PipeBuffer, len: usize, take: Take) -> Result {
+    fn push_copy(&mut self, buffer: &mut PipeBuffer, len: usize, op: SpliceOp) -> Result {
         let pipe = self.added.pipe;
         let copy = pipe.fill_page(&mut self.producer, |page| buffer.copy(len, page))?;
         self.producer.push(copy);
-        buffer.advance(if take == Take::Remove { len } else { 0 });
+        buffer.advance(if op == SpliceOp::Splice { len } else { 0 });
         self.added.copied += len;
         Ok(())
     }
 
     /// Lets `read` stage buffers in the slots themselves, and gives its count.
     ///
-    /// A pipe that copies may then lack the memory. If the source `can_rewind`, the buffers from there on
-    /// are dropped, and the second count is of their bytes. Otherwise they stay as they are.
-    pub(crate) fn fill(
+    /// If a buffer then has to be copied and that fails, it stays as it is, unless the source `can_rewind`.
+    /// In that case it is dropped with all later ones, and the second count is of their bytes.
+    pub(crate) fn add_with(
         &mut self,
         can_rewind: bool,
         read: impl FnOnce(&mut Producer<'a>) -> Result<usize>,
@@ -112,11 +113,11 @@ impl<'a> SpliceIn<'a> {
         }
         let (mut kept, mut dropped) = (self.producer.staged(), 0);
         for index in first..self.producer.staged() {
-            let describe = |buffer: &mut PipeBuffer| (buffer.len(), buffer.is_foreign());
-            let (len, is_foreign) = self.producer.staged_mut(index).map_or((0, false), describe);
-            if index < kept && is_foreign && self.copy_staged(index).is_ok() {
+            let describe = |buffer: &mut PipeBuffer| (buffer.len(), buffer.may_change());
+            let (len, may_change) = self.producer.staged_mut(index).map_or((0, false), describe);
+            if index < kept && may_change && self.copy_staged(index).is_ok() {
                 self.added.copied += len;
-            } else if index > kept || is_foreign && can_rewind {
+            } else if index > kept || may_change && can_rewind {
                 (kept, dropped) = (kept.min(index), dropped + len);
             } else {
                 self.added.referred += len;
@@ -137,31 +138,33 @@ impl<'a> SpliceIn<'a> {
         result
     }
 
-    /// Sees to it that the next write is merged into the last slot just if it would on Linux.
+    /// Lets the next write be merged into the last slot, if that has `PIPE_BUF_FLAG_CAN_MERGE`.
     ///
     /// A buffer that `write` made and `splice` has moved whole can still be merged into. Its old pipe may be
     /// writing behind it, so this one needs a copy.
-    fn adopt_last(&mut self) {
+    fn make_last_mergeable(&mut self) {
         let Some(index) = self.producer.staged().checked_sub(1) else {
             return;
         };
         self.producer.ring.set_end(0);
         let last = self.producer.staged_mut(index);
         if last.is_some_and(|it| it.can_merge()) && self.copy_staged(index).is_err() {
-            self.producer.staged_mut(index).map(PipeBuffer::seal);
+            self.producer
+                .staged_mut(index)
+                .map(PipeBuffer::clear_can_merge);
         }
     }
 }
 
 impl Drop for SpliceIn<'_> {
     fn drop(&mut self) {
-        self.adopt_last();
+        self.make_last_mergeable();
         self.added.pipe.input.referred.add(self.added.referred);
         self.producer.streak.end();
         let has_filled = self.room() == 0;
         self.producer.publish(0, WRITING);
         if has_filled {
-            self.added.pipe.after_filling(self.producer.state());
+            self.added.pipe.wake_writers_if_raced(self.producer.state());
         }
     }
 }

@@ -3,7 +3,7 @@
 //! How a splice takes buffers out of the pipe. It never waits for more, and drops no part of a packet.
 
 use super::{
-    slots::{Consumer, Producer, Take, LENT, WRITING},
+    slots::{Consumer, Producer, SpliceOp, LENT, WRITING},
     splice_in::SpliceIn,
     state::Pipe,
     wait,
@@ -48,8 +48,8 @@ fn notify_room(pipe: &Pipe) {
 
 /// Has `write` remove up to `max` bytes, for a file or a user's memory. Gives `None` if the pipe is empty.
 ///
-/// That may take any time, so writers go on meanwhile. Their bytes are part of this call, as they would
-/// be if they had come first, unless the destination `takes_messages` and would see two.
+/// That may take any time, so writers go on meanwhile. What they add is sent too, unless the
+/// destination `takes_messages`, as a datagram socket does, where it would make a second message.
 pub(crate) fn drain(
     pipe: &Pipe,
     max: usize,
@@ -75,7 +75,7 @@ pub(crate) fn drain(
         }
     };
     let has_freed = consumer.state().used() < before.used();
-    pipe.output.delivered.add(done);
+    pipe.output.from_slots.add(done);
     note_passed(pipe, if is_copy { 0 } else { done });
     drop(consumer);
     if has_freed {
@@ -91,15 +91,15 @@ pub(crate) fn drain(
 fn pass(
     pipe: &Pipe,
     (consumer, _producer): (&mut Consumer<'_>, &Producer<'_>),
-    (max, take): (usize, Take),
+    (max, op): (usize, SpliceOp),
     accept: impl FnMut(&mut PipeBuffer, usize) -> Result,
 ) -> Result<(usize, bool)> {
     let before = consumer.refresh();
     let moved = offer(consumer, max, accept)?;
     consumer.commit(false);
     pipe.output
-        .delivered
-        .add(if take == Take::Remove { moved } else { 0 });
+        .from_slots
+        .add(if op == SpliceOp::Splice { moved } else { 0 });
     note_passed(pipe, moved);
     Ok((moved, consumer.state().used() < before.used()))
 }
@@ -108,13 +108,13 @@ fn pass(
 pub(crate) fn try_offer(
     pipe: &Pipe,
     max: usize,
-    take: Take,
+    op: SpliceOp,
     accept: impl FnMut(&mut PipeBuffer, usize) -> Result,
 ) -> Result<usize> {
     pipe.set_read_size(0);
     let mut consumer = pipe.slots.try_consumer().ok_or(EBUSY)?;
     let producer = pipe.slots.try_producer().ok_or(EBUSY)?;
-    let (moved, has_freed) = pass(pipe, (&mut consumer, &producer), (max, take), accept)?;
+    let (moved, has_freed) = pass(pipe, (&mut consumer, &producer), (max, op), accept)?;
     drop((producer, consumer));
     if has_freed {
         notify_room(pipe);
@@ -125,21 +125,26 @@ pub(crate) fn try_offer(
 /// Moves or shares whole slots between two pipes, cutting only at `max`. Gives 0 if `from` is empty.
 ///
 /// Gives `None` if `to` is full, or has no reader.
-pub(crate) fn between(from: &Pipe, to: &Pipe, max: usize, take: Take) -> Result<Option<usize>> {
+pub(crate) fn splice_pipe_to_pipe(
+    from: &Pipe,
+    to: &Pipe,
+    max: usize,
+    op: SpliceOp,
+) -> Result<Option<usize>> {
     from.set_read_size(0);
     let mut consumer = from.slots.consumer()?;
     let (source, destination) = match ptr::from_ref(from) < ptr::from_ref(to) {
-        true => (from.producer()?, to.wait_for_producer(true)?),
+        true => (from.lock_producer()?, to.lock_producer_slow(true)?),
         false => {
-            let destination = to.producer()?;
-            (from.wait_for_producer(true)?, destination)
+            let destination = to.lock_producer()?;
+            (from.lock_producer_slow(true)?, destination)
         }
     };
     let Some(mut input) = SpliceIn::new(to, destination, true)? else {
         return Ok(None);
     };
-    let accept = |buffer: &mut PipeBuffer, len| input.push(buffer, len, take);
-    let (moved, has_freed) = pass(from, (&mut consumer, &source), (max, take), accept)?;
+    let accept = |buffer: &mut PipeBuffer, len| input.push(buffer, len, op);
+    let (moved, has_freed) = pass(from, (&mut consumer, &source), (max, op), accept)?;
     drop((source, consumer, input));
     if has_freed {
         notify_room(from);

@@ -19,8 +19,9 @@ use crate::platform::{
 /// Pages that a waiting writer has lent. See `direct.rs`.
 pub(super) struct Loan {
     pub(super) pages: UserPages,
-    /// How many of their bytes are lent, and how many of those the reader has taken.
+    /// How many of their bytes are lent.
     pub(super) len: usize,
+    /// How many of those the reader has taken.
     pub(super) taken: usize,
 }
 
@@ -49,8 +50,8 @@ pub(crate) struct Pipe {
 }
 
 impl Pipe {
-    /// A pipe with no open files, charged to the current user. It is a bulk pipe if the caller
-    /// `wants_bulk`, and the user's limits allow.
+    /// A pipe with no open files, charged to the current user. With `wants_bulk` it is a *bulk* pipe,
+    /// of 1 MiB instead of 16 slots, if the user's limits allow.
     pub(crate) fn new(id: usize, origin: Origin, wants_bulk: bool) -> impl PinInit<Self, Error> {
         pin_init_scope(move || {
             let (account, slots) = Account::open(origin, wants_bulk)?;
@@ -106,9 +107,9 @@ impl Pipe {
     }
 
     /// Has every write from now on wake the pollers, and not only one into an empty pipe.
-    pub(crate) fn report_edges(&self) {
-        if self.sides.has_edge_poller.load() == 0 {
-            self.sides.has_edge_poller.store(1);
+    pub(crate) fn set_poll_usage(&self) {
+        if self.sides.poll_usage.load() == 0 {
+            self.sides.poll_usage.store(1);
             // Either the next writer sees that, or the poller sees its bytes.
             smp_mb();
         }
@@ -126,8 +127,8 @@ impl Pipe {
 
     /// For a call that used all the room that it found, and has published `state`.
     ///
-    /// A read that overlapped it never saw the pipe full. Linux's would have, and `EPOLLET` waits for that.
-    pub(super) fn after_filling(&self, state: State) {
+    /// A read that overlapped the call never saw `was_full`, so its `EPOLLOUT` wake-up is sent here.
+    pub(super) fn wake_writers_if_raced(&self, state: State) {
         if !self.is_full(state) {
             self.sides.wake(Role::Writer, WaitQueue::wake_one);
         }
@@ -148,8 +149,8 @@ impl Pipe {
         !self.slots.state().has(RESERVED) && self.is_writable()
     }
 
-    /// Whether it refers to someone else's pages, as Linux's pipe does, or copies them.
-    pub(crate) fn refers(&self) -> bool {
+    /// Whether spliced pages are kept by reference, as in Linux's pipe. If not, they are copied.
+    pub(crate) fn splices_by_ref(&self) -> bool {
         params::splice_refers(self.origin())
     }
 
@@ -190,18 +191,18 @@ impl Pipe {
         Ok(slots * PAGE_SIZE)
     }
 
-    /// Takes the writers' turn.
+    /// Takes the producer's lock, killably. A lender holds that, so this makes it recall its loan.
     #[inline(always)]
-    pub(super) fn producer(&self) -> Result<Producer<'_>> {
+    pub(super) fn lock_producer(&self) -> Result<Producer<'_>> {
         match self.slots.try_producer() {
             Some(producer) => Ok(producer),
-            None => self.wait_for_producer(false),
+            None => self.lock_producer_slow(false),
         }
     }
 
-    /// The same, and ends any loan, since a lender keeps the lock. See [`Slots::producer`] for `nested`.
+    /// The slow path of that. See [`Slots::producer`] for `nested`.
     #[inline(never)]
-    pub(super) fn wait_for_producer(&self, nested: bool) -> Result<Producer<'_>> {
+    pub(super) fn lock_producer_slow(&self, nested: bool) -> Result<Producer<'_>> {
         self.lock_waiters.add_return_relaxed(1);
         // Either a lender sees that, or we see its loan.
         smp_mb();
@@ -215,18 +216,18 @@ impl Pipe {
 
     /// Keeps out all other calls, as Linux's mutex does.
     fn lock_both(&self) -> Result<(Consumer<'_>, Producer<'_>)> {
-        Ok((self.slots.consumer()?, self.wait_for_producer(false)?))
+        Ok((self.slots.consumer()?, self.lock_producer_slow(false)?))
     }
 
     /// Waits for the calls that hold the locks that `role` needs for a splice with a Linux pipe.
     pub(crate) fn wait_for_locks(&self, role: Role) -> Result {
-        // The caller may lose the race for them again and again.
-        if task::signal_pending() {
+        // The caller may lose the race for them again and again, and has to stay killable.
+        if task::fatal_signal_pending() {
             return Err(ERESTARTSYS);
         }
         match role {
             Role::Reader => self.lock_both().map(drop),
-            Role::Writer => self.wait_for_producer(false).map(drop),
+            Role::Writer => self.lock_producer_slow(false).map(drop),
         }
     }
 
@@ -241,7 +242,7 @@ impl Pipe {
             let used = producer.state().used() + producer.staged();
             self.add_page(&mut producer.ring, used)?;
         }
-        producer.ring.fill(fill)
+        producer.ring.use_free_page(fill)
     }
 
     #[inline(never)]
@@ -264,7 +265,7 @@ impl Pipe {
     #[inline(always)]
     pub(super) fn notify(&self, role: Role, would_wake: bool, may_defer: bool) {
         if self.sides.notify(role, would_wake, may_defer) {
-            self.waits(role.other()).wakeups_saved.add(1);
+            self.waits(role.other()).wakeups_saved.atomic_add(1);
         }
     }
 

@@ -22,8 +22,8 @@ pub(crate) fn status(pipe: &Pipe, mut show: impl FnMut(&str, usize)) {
     let count = |mut consumer: Consumer<'_>| slots::bytes_seen(&mut consumer);
     let in_slots = pipe.slots.try_consumer().map_or(used * PAGE_SIZE, count);
     show("id", pipe.id);
-    show("ring_bytes", output.delivered.get());
-    show("direct_bytes", output.direct.get());
+    show("ring_bytes", output.from_slots.get());
+    show("direct_bytes", output.from_loans.get());
     show("queued", in_slots + lent.min(room));
     show("capacity", pipe.capacity());
     show("ring_size", ring_pages(pipe) * PAGE_SIZE);
@@ -44,7 +44,7 @@ pub(crate) fn status(pipe: &Pipe, mut show: impl FnMut(&str, usize)) {
     show("idle_ms", pipe.idle_ms());
     show(
         "page_bytes",
-        input.referred.get().min(output.delivered.get()),
+        input.referred.get().min(output.from_slots.get()),
     );
     show("zero_copy_in_bytes", input.referred.get());
     show("zero_copy_out_bytes", output.passed.get());
@@ -79,8 +79,8 @@ pub(crate) fn totals(pipe: &Pipe) -> [usize; TOTALS.len()] {
     let (input, output) = (&pipe.input, &pipe.output);
     let both = |count: fn(&Waits) -> usize| count(&input.waits).wrapping_add(count(&output.waits));
     [
-        output.delivered.get(),
-        output.direct.get(),
+        output.from_slots.get(),
+        output.from_loans.get(),
         input.referred.get(),
         output.passed.get(),
         sleeps(pipe),

@@ -14,6 +14,8 @@ use crate::platform::{params, prelude::*, smp_mb, task, time, Awaited, Event, Sl
 pub(super) struct Waiter<'a> {
     pipe: &'a Pipe,
     role: Role,
+    /// It has waited, or has kept others out. So it wakes the next waiter when it ends, as
+    /// `wake_next_writer` does in `anon_pipe_write`.
     pub(super) has_waited: bool,
     /// Set if it has let sleepers go first: the number of sleeps that had ended by then.
     behind: Option<usize>,
@@ -40,25 +42,26 @@ impl<'a> Waiter<'a> {
             if slots::has_data(state) || is_closed {
                 return Ok(slots::has_data(state));
             }
-            // What it has written elsewhere may be a request, and this the wait for the answer.
+            // This may be the wait for the answer to a request, so the task's writes must stop deferring.
             task::note_wait();
             if wait {
                 self.has_waited = true;
                 let queue = &pipe.sides.readers.queue;
                 spin_or_sleep(pipe, Awaited::Data, queue, Sleep::Exclusive, ready)?;
             } else if state.has(WRITING) {
-                drop(pipe.wait_for_producer(false)?);
+                drop(pipe.lock_producer_slow(false)?);
             } else {
                 return Err(EAGAIN);
             }
         }
     }
 
-    /// Lets the calls that are asleep go first, unless this one has had its own wait. Says whether it has.
+    /// Says whether this call must queue behind those that are asleep. One that has waited never does.
     pub(super) fn give_way(&mut self) -> bool {
         let side = self.pipe.sides.of(self.role);
-        let wakings = side.wakings();
-        self.behind = (!self.has_waited && side.asleep_after(wakings) != 0).then_some(wakings);
+        let sleeps_ended = side.sleeps_ended();
+        self.behind =
+            (!self.has_waited && side.asleep_after(sleeps_ended) != 0).then_some(sleeps_ended);
         self.behind.is_some()
     }
 
@@ -76,18 +79,19 @@ impl<'a> Waiter<'a> {
         };
         let has_room = || match is_first {
             true => !pipe.is_full(pipe.slots.state()),
-            false => pipe.has_room_for_any() && behind != Some(pipe.sides.writers.wakings()),
+            false => pipe.has_room_for_any() && behind != Some(pipe.sides.writers.sleeps_ended()),
         };
         let ready = || has_room() || !pipe.has(Role::Reader);
         spin_or_sleep(pipe, Awaited::Room, queue, how, ready)
     }
 
-    /// For a call that was refused a turn. Says whether it should try again, before it counts the pipe as full.
+    /// Waits, for at most [`SETTLE_MS`], until the write that has set [`RESERVED`] has ended or has filled
+    /// the pipe. Says whether the caller should try again.
     ///
     /// A slot may be free, and reserved by a write that is about to run. What that leaves is not known
     /// until it has, so even a non-blocking call waits for it, as Linux's would for the pipe's mutex.
     #[inline(never)]
-    pub(super) fn until_settled(&mut self) -> bool {
+    pub(super) fn wait_for_reservation(&mut self) -> bool {
         let (pipe, queue) = (self.pipe, &self.pipe.sides.first_writer);
         let state = pipe.slots.state();
         if self.behind.is_some() || pipe.is_full(state) && state.has(RESERVED) {
@@ -100,7 +104,7 @@ impl<'a> Waiter<'a> {
         let (start, limit) = (time::jiffies(), time::msecs_to_jiffies(SETTLE_MS));
         while !is_settled() {
             self.has_waited = true;
-            // Its wake-up may have been put off.
+            // Its wake-up may have been deferred.
             if pipe.sides.writers.is_deferred.load() != 0 {
                 pipe.sides.wake(Role::Writer, WaitQueue::wake_one);
             }
@@ -146,12 +150,12 @@ pub(crate) fn wait_for_room(pipe: &Pipe, wait: bool) -> Result {
     let mut waiter = Waiter::new(pipe, Role::Writer);
     while pipe.has(Role::Reader) {
         if pipe.slots.state().has(LENT) {
-            drop(pipe.wait_for_producer(false)?);
+            drop(pipe.lock_producer_slow(false)?);
         }
         match wait {
             _ if pipe.has_room_for_any() => return Ok(()),
             true => waiter.until_room(false)?,
-            false if pipe.is_writable() && waiter.until_settled() => {}
+            false if pipe.is_writable() && waiter.wait_for_reservation() => {}
             false => return Err(EAGAIN),
         }
     }
@@ -172,11 +176,12 @@ pub(super) fn wait_for_piece(pipe: &Pipe, consumer: &mut Consumer<'_>) -> Result
     wait_for_write(pipe, consumer)
 }
 
-/// Waits for that call to end, and looks again before the next begins. This passes on the task's priority.
+/// Waits for the current writer by taking the producer's lock, which also recalls a loan, and loads the
+/// state again. Under `PREEMPT_RT` this boosts that writer.
 pub(super) fn wait_for_write(pipe: &Pipe, consumer: &mut Consumer<'_>) -> Result {
     let awaited = Awaited::Piece;
     pipe.trace(Event::Sleep { awaited });
-    let _producer = pipe.wait_for_producer(false)?;
+    let _producer = pipe.lock_producer_slow(false)?;
     consumer.refresh();
     Ok(())
 }
@@ -200,7 +205,7 @@ pub(super) fn spin_or_sleep(
     let (sides, role) = (&pipe.sides, role_of(awaited));
     let (us, hints, waits) = (sides.of(role), sides.hints(role), pipe.waits(role));
     let sleep = || {
-        Sides::expect_wait(sides);
+        Sides::start_timer_if_wanted(sides);
         pipe.trace(Event::Sleep { awaited });
         us.sleep(waits, queue, how, &ready)
     };
@@ -224,8 +229,8 @@ pub(super) fn spin_or_sleep(
     result
 }
 
-/// Spins until `ready`, for at most `limit_ns`, while nobody needs this CPU. Says whether it came, and
-/// how long that took.
+/// Spins until `ready`, for at most `limit_ns`, while nobody needs this CPU. Says whether it became
+/// ready, and how much of the time counts against the [`Spin`](super::policy::Spin) account.
 ///
 /// Time does not count while the other side is in a large copy, since Linux's caller would be spinning
 /// on the pipe's mutex. But the copy from a loan is not one that Linux makes.
@@ -238,8 +243,8 @@ fn spin(
 ) -> (bool, usize) {
     let (role, max_ns) = (role_of(awaited), params::spin_ns());
     let is_copying = &pipe.sides.hints(role.other()).is_copying;
-    let is_free = || awaited != Awaited::Loan && is_copying.get() != 0;
-    if max_ns == 0 || limit_ns == 0 && !is_free() || !task::may_spin() {
+    let is_uncharged = || awaited != Awaited::Loan && is_copying.get() != 0;
+    if max_ns == 0 || limit_ns == 0 && !is_uncharged() || !task::may_spin() {
         return (false, 0);
     }
     let (mut ns, mut counted_ns) = (0, 0);
@@ -249,7 +254,7 @@ fn spin(
             break true;
         }
         let before_ns = core::mem::replace(&mut ns, time::local_clock().wrapping_sub(start_ns));
-        if !is_free() {
+        if !is_uncharged() {
             counted_ns = ns.saturating_sub(before_ns).saturating_add(counted_ns);
         }
         if counted_ns > limit_ns || ns >= max_ns || !task::may_spin() {
@@ -258,8 +263,10 @@ fn spin(
     };
     let waits = pipe.waits(role);
     waits.spins.add(1);
-    waits.spin_ns.add(ns);
-    waits.wakeups_saved.add(came.into());
+    waits.spin_ns.atomic_add(ns);
+    if came {
+        waits.wakeups_saved.atomic_add(1);
+    }
     pipe.trace(Event::Spin { awaited, ns, came });
     (came, counted_ns)
 }

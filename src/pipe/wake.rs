@@ -11,8 +11,8 @@
 //!
 //! # Batches
 //!
-//! A side that streams may put that wake-up off until half of the slots are ready for the other. It does
-//! so only while the pipe's timer runs, which delivers what is owed every `batch_us`. The side that
+//! A side that makes many large calls may defer that wake-up until half of the slots are ready for the other. It does
+//! so only while the pipe's timer runs, which delivers deferred wake-ups every `batch_us`. The side that
 //! waits starts the timer, so that its interrupts fall on the CPU that has time for them.
 
 mod hints;
@@ -23,8 +23,8 @@ pub(crate) use self::side::Role;
 use self::{hints::Hints, side::Side};
 use super::policy::{self, Call, Spin, Streak, STREAMING_CALL};
 use crate::platform::{
-    params, prelude::*, smp_mb, task, time, AtomicUsize, Band, Tick, WaitChannel, WaitQueue,
-    WithTimer,
+    params, prelude::*, smp_mb, task, time, AtomicUsize, Band, TimerCallback, WaitChannel,
+    WaitQueue, WithTimer,
 };
 
 /// The states of the timer. Whenever it is `RUNNING`, there is a tick to come.
@@ -41,12 +41,12 @@ pub(super) struct Sides {
     pub(super) readers: Side,
     #[pin]
     pub(super) writers: Side,
-    /// The writer that keeps the others out while it waits, since its write is half done or is lent,
-    /// and non-blocking calls that wait to see what it leaves.
+    /// For the writer that has set `RESERVED` or `LENT`, which goes before all others, and for writers
+    /// that wait for `RESERVED` to be cleared.
     #[pin]
     pub(super) first_writer: WaitQueue,
-    /// An edge-triggered `epoll` has watched the pipe, and expects an event for every write.
-    pub(super) has_edge_poller: AtomicUsize,
+    /// Like `pipe->poll_usage`, but only for `EPOLLET` and `EPOLLEXCLUSIVE`: every write must wake them.
+    pub(super) poll_usage: AtomicUsize,
     timer: AtomicUsize,
 }
 
@@ -56,7 +56,7 @@ impl Sides {
             readers <- Side::new(WaitChannel::Data),
             writers <- Side::new(WaitChannel::Room),
             first_writer <- WaitQueue::new(WaitChannel::Room),
-            has_edge_poller: AtomicUsize::new(0),
+            poll_usage: AtomicUsize::new(0),
             timer: AtomicUsize::new(STOPPED),
             hints: Default::default(),
         })
@@ -206,7 +206,7 @@ impl Sides {
 
     /// Starts the timer if the other side wants it. For a call that has emptied the pipe, or filled it.
     #[inline(always)]
-    pub(super) fn expect_wait(this: &WithTimer<Self>) {
+    pub(super) fn start_timer_if_wanted(this: &WithTimer<Self>) {
         if this.timer.load() == WANTED {
             Self::start_timer(this);
         }
@@ -220,22 +220,22 @@ impl Sides {
         }
     }
 
-    /// Delivers the wake-up that `role` is owed, and says whether there was one.
+    /// Delivers the deferred wake-up of `role`, and says whether there was one.
     fn deliver(&self, role: Role) -> bool {
         if self.of(role).is_deferred.load() == 0 {
             return false;
         }
         self.of(role).is_deferred.store(0);
-        // Either a call that puts off another sees that, or the task that is woken sees its work.
+        // Either a call that defers another sees that, or the task that is woken sees its work.
         smp_mb();
         self.next(role).wake_one();
         true
     }
 }
 
-impl Tick for Sides {
-    /// It goes on while it finds a wake-up owed by a side that is still streaming.
-    fn tick(&self) -> Option<usize> {
+impl TimerCallback for Sides {
+    /// It goes on while it finds a wake-up deferred by a side that is still calling.
+    fn expire(&self) -> Option<usize> {
         let (now_ns, batch_us) = (time::local_clock(), params::batch_us());
         let mut goes_on = false;
         for role in [Role::Reader, Role::Writer] {

@@ -3,7 +3,8 @@
 //! The write path, from top to bottom.
 //!
 //! As in `anon_pipe_write`, the first `len % PAGE_SIZE` bytes are merged into the last slot if they fit there, and
-//! the rest take a slot for each page. A *turn* under the producer's lock writes what there is room for.
+//! the rest take a slot for each page. Each hold of the producer's lock writes what there is room for. It
+//! first *stages* buffers in the free slots, and then *publishes* them by moving the head.
 
 use super::{
     direct,
@@ -75,7 +76,7 @@ fn write_small(pipe: &Pipe, source: &mut IovIterSource<'_>) -> Option<Result> {
             return None
         }
         Ok(false) => {
-            // A message into an empty pipe uses the last one's page, which is still in the cache.
+            // If the pipe is empty, reuse the last write's page, which is cache-hot.
             let buffer = match is_empty.then(|| producer.ring.newest_if_free()).flatten() {
                 Some(page) => copy_into(page, source, len).inspect(|_| producer.ring.set_end(len)),
                 None => pipe.fill_page(
@@ -88,7 +89,8 @@ fn write_small(pipe: &Pipe, source: &mut IovIterSource<'_>) -> Option<Result> {
                 #[inline(always)]
                 |buffer| {
                     producer.push(buffer);
-                    was_empty = producer.publish(0, 0).is_empty();
+                    let before = producer.publish(0, 0);
+                    was_empty = before.is_empty();
                 },
             )
         }
@@ -98,13 +100,13 @@ fn write_small(pipe: &Pipe, source: &mut IovIterSource<'_>) -> Option<Result> {
     if bytes != 0 {
         pipe.trace(Event::Ring { bytes, why });
     }
-    end_turn(pipe, producer, bytes, false, was_empty);
+    unlock_and_wake(pipe, producer, bytes, false, was_empty);
     Some(result)
 }
 
 #[inline(always)]
 fn copy_into(page: &Page, source: &mut IovIterSource<'_>, len: usize) -> Result<PipeBuffer> {
-    page.fill(0..len, source)
+    page.copy_from_iter(0..len, source)
         .map(|()| page.buffer(0..len, false))
 }
 
@@ -119,12 +121,12 @@ fn merge(
     if producer.state().is_empty() || producer.ring.mergeable(len).is_none() {
         return Ok(false);
     }
-    iov::attempt(
+    iov::revert_unless(
         source,
         #[inline(always)]
         |source| {
             let (page, start) = producer.ring.mergeable(len).ok_or(EINVAL)?;
-            page.fill(start..start + len, source)?;
+            page.copy_from_iter(start..start + len, source)?;
             producer.ring.set_end(start + len);
             // If the reader has freed the slot meanwhile, this write comes after that read.
             Ok(producer.merge(len, flags))
@@ -132,9 +134,9 @@ fn merge(
     )
 }
 
-/// Lets the next writer in, and tells the readers. `whole` is the write's length if it has ended, or else 0.
+/// Unlocks, and then wakes the readers. `whole` is the write's length if it has ended, or else 0.
 #[inline(always)]
-fn end_turn(
+fn unlock_and_wake(
     pipe: &Pipe,
     mut producer: Producer<'_>,
     whole: usize,
@@ -146,7 +148,7 @@ fn end_turn(
         && sides.note_call(Role::Writer, &mut producer.streak, whole, has_waited, slots)
         && policy::is_below_low_water(producer.state().used(), slots);
     drop(producer);
-    let would_wake = was_empty || sides.has_edge_poller.load() != 0;
+    let would_wake = was_empty || sides.poll_usage.load() != 0;
     pipe.notify(Role::Reader, would_wake, may_defer);
     sides.readers.fasync.send(Band::In);
 }
@@ -159,18 +161,18 @@ fn write_any(pipe: &Pipe, source: &mut IovIterSource<'_>, mode: Mode) -> Written
         source,
         mode,
         done: 0,
-        is_new: true,
+        may_merge: true,
         has_reserved: false,
         was_empty: false,
         has_filled: false,
-        ring_only: None,
+        copy_only: None,
         waiter: Waiter::new(pipe, Role::Writer),
     };
     let stopped = if write.len == 0 { Ok(()) } else { write.run() };
-    // It has been cut short between two turns.
+    // A signal or an error has ended it while it did not hold the lock.
     if write.has_reserved {
         pipe.slots.clear_flags(RESERVED);
-        write.tell_those_kept_out();
+        write.wake_after_reservation();
     }
     Written {
         count: write.done,
@@ -186,16 +188,16 @@ struct Write<'a, 'data> {
     len: usize,
     /// The bytes that the reader has, or will get.
     done: usize,
-    /// It has yet to have a turn. Linux tries to merge into the last slot only in the first.
-    is_new: bool,
+    /// `append` has not run yet. `anon_pipe_write` tries to merge only at the start.
+    may_merge: bool,
     /// It has set [`RESERVED`].
     has_reserved: bool,
     /// It has put bytes into an empty pipe, and the readers have yet to hear of that.
     was_empty: bool,
-    /// This turn has used all the room that there was when it took effect.
+    /// It has used all the room that there was when it first published under this hold of the lock.
     has_filled: bool,
     /// Why no more of it is lent, once a loan has failed.
-    ring_only: Option<WhyRing>,
+    copy_only: Option<WhyRing>,
     waiter: Waiter<'a>,
 }
 
@@ -204,28 +206,28 @@ impl Write<'_, '_> {
     fn run(&mut self) -> Result {
         let (pipe, sides) = (self.pipe, &self.pipe.sides);
         loop {
-            let mut producer = pipe.producer()?;
-            let result = self.take_turn(&mut producer);
+            let mut producer = pipe.lock_producer()?;
+            let result = self.write_locked(&mut producer);
             let (is_done, was_empty) = (self.done == self.len, mem::take(&mut self.was_empty));
             let whole = if is_done { self.len } else { 0 };
-            end_turn(pipe, producer, whole, self.waiter.has_waited, was_empty);
+            unlock_and_wake(pipe, producer, whole, self.waiter.has_waited, was_empty);
             if is_done || result.is_err() {
                 return result;
             }
-            // A write that has yet to have its turn may be waiting only for another to use its room.
-            if self.is_new && self.waiter.until_settled() {
+            // If it has not started, another write's reservation may be all that is in its way.
+            if self.may_merge && self.waiter.wait_for_reservation() {
                 continue;
             }
             if !self.mode.wait {
-                Sides::expect_wait(sides);
+                Sides::start_timer_if_wanted(sides);
                 return Err(EAGAIN);
             }
             self.waiter.until_room(self.has_reserved)?;
         }
     }
 
-    /// Wakes the calls in [`Waiter::until_settled`] now, and a blocked writer when this call ends.
-    fn tell_those_kept_out(&mut self) {
+    /// Wakes the calls in [`Waiter::wait_for_reservation`] now, and a blocked writer when this call ends.
+    fn wake_after_reservation(&mut self) {
         self.waiter.has_waited = true;
         if self.pipe.sides.first_writer.is_active() {
             self.pipe.sides.first_writer.wake_all();
@@ -233,7 +235,7 @@ impl Write<'_, '_> {
     }
 
     #[inline(always)]
-    fn take_turn(&mut self, producer: &mut Producer<'_>) -> Result {
+    fn write_locked(&mut self, producer: &mut Producer<'_>) -> Result {
         if !self.pipe.has(Role::Reader) {
             return Err(EPIPE);
         }
@@ -259,10 +261,10 @@ impl Write<'_, '_> {
             self.publish(producer, set, clear | WRITING | LENT);
         }
         if had_reserved {
-            self.tell_those_kept_out();
+            self.wake_after_reservation();
         }
         if mem::take(&mut self.has_filled) && !self.has_reserved {
-            self.pipe.after_filling(producer.state());
+            self.pipe.wake_writers_if_raced(producer.state());
         }
         result
     }
@@ -275,23 +277,23 @@ impl Write<'_, '_> {
         if producer.state().has(RESERVED) {
             return true;
         }
-        // It reserves nothing, and must look at the last slot before it sleeps, as on Linux.
+        // A write of up to a page never sets `RESERVED`, and must try to merge before it sleeps.
         if self.len <= PAGE_SIZE {
             return false;
         }
         let room = producer.room() * PAGE_SIZE;
-        let odd = self.len % PAGE_SIZE;
-        let fits =
-            self.len <= room || self.len - odd <= room && producer.ring.mergeable(odd).is_some();
+        let chars = self.len % PAGE_SIZE;
+        let fits = self.len <= room
+            || self.len - chars <= room && producer.ring.mergeable(chars).is_some();
         !fits && self.mode.wait && self.waiter.give_way()
     }
 
     #[inline(always)]
     fn append(&mut self, producer: &mut Producer<'_>) -> Result {
-        let odd = self.len % PAGE_SIZE;
-        let flags = if odd < self.len { WRITING } else { 0 };
-        if mem::take(&mut self.is_new) && merge(producer, self.source, odd, flags)? {
-            self.count(odd, WhyRing::Threshold);
+        let chars = self.len % PAGE_SIZE;
+        let flags = if chars < self.len { WRITING } else { 0 };
+        if mem::take(&mut self.may_merge) && merge(producer, self.source, chars, flags)? {
+            self.count(chars, WhyRing::Threshold);
         }
         if self.done == self.len {
             return Ok(());
@@ -301,8 +303,9 @@ impl Write<'_, '_> {
             () if !self.mode.wait || self.mode.packets => WhyRing::Mode,
             () => self.lend_all(producer)?,
         };
-        let copy = |source: &mut IovIterSource<'_>, page: &Page, range| page.fill(range, source);
-        self.fill(producer, 0..self.source.len(), why, copy)
+        let copy =
+            |source: &mut IovIterSource<'_>, page: &Page, range| page.copy_from_iter(range, source);
+        self.copy_to_slots(producer, 0..self.source.len(), why, copy)
     }
 
     /// Makes one loan after another, for as long as that is right. Gives the reason for copying the rest.
@@ -317,12 +320,13 @@ impl Write<'_, '_> {
                 // Only as far as Linux's `write` would fault before it had to wait.
                 iov::fault_in_readable(self.source, least);
             }
-            let Some((loan, _charge)) = direct::hold(self.pipe, self.source, least) else {
+            let Some((loan, _charge)) = direct::get_loan_pages(self.pipe, self.source, least)
+            else {
                 // The copy takes the page faults, and finds the bad address if that is what it was.
-                return Ok(*self.ring_only.insert(WhyRing::Unpinnable));
+                return Ok(*self.copy_only.insert(WhyRing::Unpinnable));
             };
             let needs = self.source.len().div_ceil(PAGE_SIZE);
-            // A loan that fills the pipe keeps others out, so it owes them a wake-up.
+            // A loan that fills the pipe keeps other writers out, so wake the next one afterwards.
             self.waiter.has_waited |= needs >= producer.room();
             let (loan, why) = direct::lend(self.pipe, producer, loan, needs).ok_or(EAGAIN)?;
             self.source.advance(loan.taken);
@@ -337,7 +341,7 @@ impl Write<'_, '_> {
     /// Ring or direct, for the rest of the write?
     fn choose(&mut self, producer: &Producer<'_>) -> core::result::Result<(), WhyRing> {
         let (pipe, mindirect) = (self.pipe, params::mindirect());
-        self.ring_only.map_or(Ok(()), Err)?;
+        self.copy_only.map_or(Ok(()), Err)?;
         if !policy::may_lend(self.source.len(), mindirect) {
             return Err(WhyRing::Threshold);
         }
@@ -346,7 +350,7 @@ impl Write<'_, '_> {
                 room: producer.room() * PAGE_SIZE,
                 cross_cpu: pipe.sides.readers.cpu.is_remote(),
                 left: self.source.len(),
-                contiguous: iov::contiguous_len(self.source),
+                contiguous: iov::single_seg_count(self.source),
                 capacity: pipe.capacity(),
                 read_size: pipe.sides.hints(Role::Reader).read_size.get(),
             };
@@ -378,18 +382,18 @@ impl Write<'_, '_> {
             Ok(())
         };
         // After a memory error, or with no memory, the plain copy meets the same and reports it.
-        let _ = self.fill(producer, loan.taken..loan.len, WhyRing::Recalled, copy);
+        let _ = self.copy_to_slots(producer, loan.taken..loan.len, WhyRing::Recalled, copy);
         let (left, kept) = (loan.len - loan.taken, next - loan.taken);
         self.pipe.input.recalls.add(1);
         self.pipe.trace(Event::Recall { left, kept, why });
         if why == WhyRecall::Displaced || loan.taken == 0 {
-            self.ring_only = Some(WhyRing::Recalled);
+            self.copy_only = Some(WhyRing::Recalled);
         }
     }
 
     /// Stages a slot for each page's worth of `bytes` while there is room, with `copy` to fill it.
     #[inline(always)]
-    fn fill(
+    fn copy_to_slots(
         &mut self,
         producer: &mut Producer<'_>,
         mut bytes: Range<usize>,
@@ -418,7 +422,7 @@ impl Write<'_, '_> {
             let has_begun = producer.state().has(WRITING);
             if !bytes.is_empty() && (is_piece || room == 0 && !has_begun) {
                 self.publish_piece(producer, is_piece);
-                // The turn takes effect at its first piece, with the room that there is at that instant.
+                // The write is ordered at its first piece, so it gets the room that there is at that instant.
                 if !has_begun {
                     room = producer.room();
                 }

@@ -13,7 +13,7 @@ pub(crate) enum Event {
     Direct { bytes: usize },
     /// `bytes` have been spliced in or out.
     Pages { bytes: usize, how: HowPages },
-    /// A loan was closed with bytes `left`, of which the ring has `kept` what fits.
+    /// A loan was closed with bytes `left`, of which the slots have `kept` what fits.
     Recall {
         left: usize,
         kept: usize,
@@ -57,7 +57,7 @@ named! {
         Mode = c"mode",
         /// The last call to take from the pipe was no `read`, or either side goes by less than a page.
         Sizes = c"sizes",
-        /// The ring can hold them, or nearly.
+        /// The slots can hold them, or nearly.
         Fits = c"fits",
         /// A reader on another CPU would take them in one read, so the two do better to copy side by side.
         Overlap = c"overlap",
@@ -83,7 +83,7 @@ named! {
 
     /// Why a loan was closed before the reader had taken it.
     enum WhyRecall {
-        /// The rest of the write fits in the ring, so Linux's would have returned.
+        /// The rest of the write fits in the slots, so Linux's would have returned.
         Fits = c"fits",
         /// `loan_ms` has passed.
         Late = c"late",

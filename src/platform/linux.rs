@@ -11,7 +11,9 @@ pub(crate) use crate::sys::{
     ftrace::pipe_limits as limits,
     mm::{iov, memory, Page, PipeBuffer, Reclaim, Reclaimable, UserPages},
     queue::{Consumer, Producer, Queue, State, MAX_SLOTS},
-    sync::{new_mutex, Band, FasyncList, Mutex, Sleep, Tick, WaitChannel, WaitQueue, WithTimer},
+    sync::{
+        new_mutex, Band, FasyncList, Mutex, Sleep, TimerCallback, WaitChannel, WaitQueue, WithTimer,
+    },
     task, time,
 };
 pub(crate) use kernel::iov::{IovIterDest, IovIterSource};

@@ -4,6 +4,8 @@
 //!
 //! Each pipe keeps its own counts, so reads and writes pay nothing for these. The file adds up those of
 //! the open pipes, and what the closed ones have left.
+//!
+//! Only root may read it. Exact counts would show others the length of a piped password.
 
 use crate::{
     pipe::{self, Pipe},
@@ -25,7 +27,10 @@ const CAUSES: [(&str, &str); 4] = [
     ("limit", "its user is past max_user_size or another limit"),
     ("memory", "memory is short"),
     ("notification", "it asked for O_NOTIFICATION_PIPE"),
-    ("fifo_open", "the FIFO was open as Linux's already"),
+    (
+        "fifo_open",
+        "the FIFO is, or may be about to be, open as Linux's",
+    ),
 ];
 
 static FALLBACKS: [AtomicUsize; CAUSES.len()] = [const { AtomicUsize::new(0) }; CAUSES.len()];
@@ -117,15 +122,15 @@ fn show(out: &SeqFile) {
 }
 
 /// The file, registered. It is to be dropped after all that makes pipes.
-pub(crate) struct Totals {
+pub(crate) struct Registration {
     _file: ProcFile,
 }
 
-pub(crate) fn register() -> Result<Totals> {
-    ProcFile::new(show).map(|_file| Totals { _file })
+pub(crate) fn register() -> Result<Registration> {
+    ProcFile::new(show).map(|_file| Registration { _file })
 }
 
-impl Drop for Totals {
+impl Drop for Registration {
     fn drop(&mut self) {
         (SHARDS.iter()).for_each(|shard| shard.lock().open = KVVec::new());
     }

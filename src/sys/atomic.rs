@@ -3,7 +3,7 @@
 //! Atomic loads and stores that compile inline.
 //!
 //! Without `CONFIG_RUST_INLINE_HELPERS`, which Debian leaves off, each of the `kernel` crate's is a
-//! call into C. Under `ICOUNT=1` those add 103 instructions, or 5%, to a 1-byte write and its read.
+//! call into C. Those add 103 instructions, or 5%, to a 1-byte write and its read.
 
 use core::sync::atomic::{compiler_fence, Ordering::SeqCst};
 use kernel::sync::atomic::{Acquire, Atomic, Full, Relaxed, Release};
@@ -72,7 +72,7 @@ impl AtomicUsize {
     }
 }
 
-/// A statistic or a hint. It may be stale, and a race may lose an update.
+/// A statistic or a hint, on which no result depends. It orders nothing.
 pub(crate) struct RelaxedAtomic(AtomicUsize);
 
 impl Default for RelaxedAtomic {
@@ -104,8 +104,13 @@ impl RelaxedAtomic {
         }
     }
 
+    /// A load and a store, so it loses counts unless the callers hold one lock.
     pub(crate) fn add(&self, value: usize) {
         self.set(self.get().wrapping_add(value));
+    }
+
+    pub(crate) fn atomic_add(&self, value: usize) {
+        self.0.add_return_relaxed(value);
     }
 }
 

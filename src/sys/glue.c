@@ -44,6 +44,10 @@
 #error "bsdpipe needs a 64-bit kernel with CONFIG_MODULE_UNLOAD, CONFIG_PROC_FS, and CONFIG_SPARSEMEM_VMEMMAP or CONFIG_FLATMEM"
 #endif
 
+#if defined(CONFIG_PREEMPTION) && !defined(CONFIG_TASKS_RCU)
+#error "to unload safely from a preemptible kernel, bsdpipe needs CONFIG_TASKS_RCU, which tracing or BPF selects"
+#endif
+
 MODULE_VERSION(BSDPIPE_VERSION);
 
 #define BSDPIPE_CONSTANT(name) static const unsigned int BSDPIPE_##name __maybe_unused = (__force unsigned int)name
@@ -93,6 +97,11 @@ int bsdpipe_seccomp_mode(void)
 	return seccomp_mode(&current->seccomp);
 }
 
+bool bsdpipe_fatal_signal_pending(void)
+{
+	return fatal_signal_pending(current);
+}
+
 bool bsdpipe_need_resched(void)
 {
 	return need_resched();
@@ -138,7 +147,7 @@ struct bsdpipe_process bsdpipe_current_process(struct pid_namespace *namespace)
 	struct bsdpipe_process process = { task_tgid_nr_ns(current, namespace) };
 
 	guard(rcu)();
-	strscpy_pad((char *)process.comm, current->group_leader->comm, sizeof(process.comm));
+	strscpy_pad((char *)process.comm, (pid_alive(current) ? current->group_leader : current)->comm, sizeof(process.comm));
 	return process;
 }
 

@@ -42,7 +42,7 @@ impl ModuleRef {
     /// # Safety
     ///
     /// The caller must have forgotten one, and not yet taken it back.
-    pub(super) unsafe fn take_back() -> Self {
+    pub(super) unsafe fn from_raw() -> Self {
         Self(())
     }
 }
@@ -76,12 +76,15 @@ pub(super) fn unused_refcount() -> Option<c_int> {
     }
 }
 
+/// 0 unless the unload has to; then 1, and 2 once it has.
 static MUST_SYNC_TASKS: AtomicUsize = AtomicUsize::new(0);
 
 /// Has the unload wait for a tasks-RCU grace period, that is, until each task has slept or been in
 /// user space. A task may then let go of the module while in its code, if it returns without sleeping.
 pub(super) fn sync_tasks_at_unload() {
-    MUST_SYNC_TASKS.store(1);
+    if MUST_SYNC_TASKS.load() != 1 {
+        MUST_SYNC_TASKS.store(1);
+    }
     // The unload sees that once it sees the caller's reference go.
     smp_mb();
 }
@@ -94,11 +97,12 @@ pub(super) fn wait_until_unused() {
     let Some(unused) = unused_refcount() else {
         return;
     };
+    let was_in_use = refcount() > unused;
     while refcount() > unused {
         fsleep(Delta::from_millis(1));
     }
     smp_mb();
-    if MUST_SYNC_TASKS.cmpxchg(1, 0) {
+    if MUST_SYNC_TASKS.cmpxchg(1, 2) || was_in_use && MUST_SYNC_TASKS.load() == 2 {
         // SAFETY: It has no preconditions.
         unsafe { glue::bsdpipe_synchronize_rcu_tasks() };
     }

@@ -4,7 +4,7 @@
 
 mod linux_pipe;
 mod other_file;
-mod private_pipe;
+mod stack_pipe;
 
 pub(crate) use self::{
     linux_pipe::{LinuxPipe, LockedLinuxPipe},

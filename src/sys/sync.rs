@@ -18,6 +18,6 @@ pub(crate) use self::{
     poll::PollTable,
     rcu::RcuBox,
     table::{Table, TableKey, TableRef},
-    timer::{Tick, WithTimer},
+    timer::{TimerCallback, WithTimer},
     wait::{events, Sleep, WaitChannel, WaitQueue},
 };

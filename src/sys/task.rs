@@ -24,6 +24,11 @@ pub(crate) fn signal_pending() -> bool {
     current!().signal_pending()
 }
 
+pub(crate) fn fatal_signal_pending() -> bool {
+    // SAFETY: It has no preconditions.
+    unsafe { glue::bsdpipe_fatal_signal_pending() }
+}
+
 /// A cache line of words, each of which holds a task's tag and, below that, a count of its waits.
 #[repr(align(64))]
 struct Line([RelaxedAtomic; 8]);
@@ -43,13 +48,13 @@ fn waits() -> usize {
     u32::try_from(word.get() ^ tag).unwrap_or(0) as usize
 }
 
-/// Notes that the task has had to wait, though perhaps with no sleep.
+/// Notes that the task has found a pipe empty. It may then spin or poll, which `nvcsw` would miss.
 pub(crate) fn note_wait() {
     let (word, tag) = wait_word();
     word.set(tag | (waits() as u32).wrapping_add(1) as usize);
 }
 
-/// Two counts that change when the task has slept or [waited](note_wait), and when it has been preempted.
+/// `nvcsw` plus the task's [other waits](note_wait), and `nivcsw`.
 ///
 /// The first may miss a wait with no sleep, if another task has waited since.
 pub(crate) fn context_switches() -> [usize; 2] {
@@ -62,7 +67,7 @@ pub(crate) fn context_switches() -> [usize; 2] {
 }
 
 /// Whether seccomp restricts the task's system calls.
-pub(crate) fn is_filtered() -> bool {
+pub(crate) fn has_seccomp() -> bool {
     // SAFETY: It has no preconditions.
     unsafe { glue::bsdpipe_seccomp_mode() != 0 }
 }
@@ -122,17 +127,49 @@ pub(crate) fn process_key(task: &Task) -> usize {
     unsafe { (*task.as_ptr()).signal.addr() }
 }
 
-/// The current task's parent, that one's parent and so on. The last repeats for ever.
+/// The current task's parent, that one's parent and so on, up to `init`.
 pub(crate) fn ancestors(_rcu: &rcu::Guard) -> impl Iterator<Item = &Task> {
     let mut task = Task::current_raw();
-    core::iter::repeat_with(move || {
-        // SAFETY: This is an `rcu_dereference`. The current task is alive, so each task that is found
-        // from it was alive in this RCU section, and is valid until that ends. `Task` is transparent.
-        unsafe {
+    // SAFETY: The current task is valid, and this is `pid_alive`.
+    let is_alive = !unsafe { (&raw const (*task).thread_pid).read_volatile() }.is_null();
+    core::iter::from_fn(move || {
+        // SAFETY: This is an `rcu_dereference`. From a live task it finds only tasks that were alive in
+        // this RCU section, and so are valid until that ends. `Task` is transparent.
+        let parent = is_alive.then(|| unsafe {
             task = (&raw const (*task).real_parent).read_volatile();
             &*task.cast::<Task>()
-        }
+        });
+        parent.filter(|parent| parent.pid() != 0)
     })
+}
+
+/// A task's user and group ids, and its capabilities over the whole machine.
+#[derive(Clone, Copy)]
+pub(crate) struct Privileges([[u32; 3]; 2], u64);
+
+impl Privileges {
+    pub(crate) fn current() -> Self {
+        // SAFETY: Only the current task replaces its credentials, and these fields never change.
+        unsafe {
+            let it = (*Task::current_raw()).cred;
+            let users = [(*it).uid.val, (*it).euid.val, (*it).suid.val];
+            let groups = [(*it).gid.val, (*it).egid.val, (*it).sgid.val];
+            let is_global = (*it).user_ns == &raw mut bindings::init_user_ns;
+            Self(
+                [users, groups],
+                if is_global {
+                    (*it).cap_permitted.val
+                } else {
+                    0
+                },
+            )
+        }
+    }
+
+    /// Whether `other` has the same ids, and no more capabilities.
+    pub(crate) fn include(self, other: Self) -> bool {
+        self.0 == other.0 && other.1 & !self.1 == 0
+    }
 }
 
 /// The components of the path of the current task's cgroup, from the root of the v2 hierarchy.

@@ -5,7 +5,7 @@
 use super::{choice, early_opens};
 use crate::{
     frontends::pairs::Control,
-    pipe::{Origin, Take},
+    pipe::{Origin, SpliceOp},
     stats::{
         self,
         totals::{count_fallback, Fallback},
@@ -37,6 +37,7 @@ impl PipeCalls for Control {
         choice::for_current_task()
     }
 
+    /// The caller never sees an error from this, but gets Linux's pipe.
     fn pipe(&self, flags: u32, is_bulk: bool) -> Result<[ARef<File>; 2]> {
         if flags & O_NOTIFICATION_PIPE != 0 {
             count_fallback(Fallback::Notification);
@@ -61,9 +62,9 @@ impl PipeCalls for Control {
                 }
                 return Ok(FifoOpen::Linux(claim));
             };
-            match End::open_with_flags(node, flags, kind == PipeKind::Bulk) {
+            match End::open_with_flags(node, flags, kind == PipeKind::BsdBulk) {
                 Err(error) if error == ENFILE => drop(claim),
-                result => return result.map(|end| FifoOpen::Module(end.with_claim(claim))),
+                result => return result.map(|end| FifoOpen::Bsd(end.with_claim(claim))),
             }
             // The user is past a limit, and gets Linux's pipe once no other open has a claim on ours.
             if task::signal_pending() {
@@ -87,11 +88,18 @@ impl PipeCalls for Control {
     fn splice(from: Position<'_>, to: Position<'_>, len: usize, flags: u32) -> Result<usize> {
         let (source, destination) = (endpoint(from.0), endpoint(to.0));
         let offset = splice::choose_offset((&source, from.1), (&destination, to.1))?;
-        splice::between(source, destination, offset, len, Take::Remove, flags)
+        splice::splice_or_tee(source, destination, offset, len, SpliceOp::Splice, flags)
     }
 
     fn tee(from: &LocalFile, to: &LocalFile, len: usize, flags: u32) -> Result<usize> {
-        splice::between(endpoint(from), endpoint(to), None, len, Take::Peek, flags)
+        splice::splice_or_tee(
+            endpoint(from),
+            endpoint(to),
+            None,
+            len,
+            SpliceOp::Tee,
+            flags,
+        )
     }
 
     fn vmsplice(file: &LocalFile, address: u64, count: u64, flags: u32) -> Result<usize> {

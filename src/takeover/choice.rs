@@ -20,11 +20,11 @@ pub(super) fn for_current_task() -> PipeKind {
         return PipeKind::Linux;
     }
     let kind = match marks & uapi::BSDPIPE_PER_LAUNCHED {
-        0 => rules::for_current_task().or((mode == ALL).then_some(PipeKind::Default)),
-        _ => Some(PipeKind::Default),
+        0 => rules::for_current_task().or((mode == ALL).then_some(PipeKind::Bsd)),
+        _ => Some(PipeKind::Bsd),
     };
     match kind {
-        Some(PipeKind::Default) if marks & uapi::BSDPIPE_PER_BULK != 0 => PipeKind::Bulk,
+        Some(PipeKind::Bsd) if marks & uapi::BSDPIPE_PER_BULK != 0 => PipeKind::BsdBulk,
         kind => kind.unwrap_or(PipeKind::Linux),
     }
 }

@@ -4,7 +4,7 @@
 //!
 //! Such an open shows in the inode only once it has allocated Linux's pipe, and it may sleep for any
 //! time before that. If the FIFO became a bsdpipe meanwhile, it would have two pipes. So none does
-//! until every task has been seen, once, somewhere that rules this out.
+//! until each task has been seen outside a path lookup, or in an interruptible sleep outside reclaim.
 
 use crate::sys::{atomic::AtomicUsize, task};
 use kernel::time::{delay::fsleep, Delta};

@@ -19,8 +19,8 @@ const MAX_LEN: usize = 4000;
 
 const KINDS: [(&str, PipeKind); 3] = [
     ("linux", PipeKind::Linux),
-    ("default", PipeKind::Default),
-    ("bulk", PipeKind::Bulk),
+    ("default", PipeKind::Bsd),
+    ("bulk", PipeKind::BsdBulk),
 ];
 
 module_param! {

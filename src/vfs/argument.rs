@@ -8,13 +8,13 @@ use kernel::{
     uaccess::UserSlice,
 };
 
-pub(crate) fn load<T: FromBytes>(address: u64) -> Result<T> {
+pub(crate) fn copy_from_user<T: FromBytes>(address: u64) -> Result<T> {
     UserSlice::new(UserPtr::from_addr(address as usize), size_of::<T>())
         .reader()
         .read()
 }
 
-pub(crate) fn store<T: AsBytes>(address: u64, value: &T) -> Result {
+pub(crate) fn copy_to_user<T: AsBytes>(address: u64, value: &T) -> Result {
     UserSlice::new(UserPtr::from_addr(address as usize), size_of::<T>())
         .writer()
         .write(value)

@@ -2,7 +2,7 @@
 
 //! Whose pipe a FIFO on another file system has. The first open decides, and the others follow.
 //!
-//! Linux's pipe shows in the inode, but only from some way into its open. So each open holds a
+//! `fifo_open` sets `inode->i_pipe` only after `alloc_pipe_info`, which may sleep. So each open holds a
 //! claim: on a bsdpipe until its close, and on Linux's until the open returns.
 
 use super::node::{Kind, Node};

@@ -17,7 +17,7 @@ use kernel::{
     sync::Arc,
 };
 
-/// What an open file holds.
+/// What `file->private_data` holds for a bsdpipe.
 pub(crate) struct End {
     attachment: Attachment,
     /// The value of `jiffies` when it last moved data in each role.
@@ -75,7 +75,7 @@ impl End {
 
     /// Whether a writer has come, and all have gone.
     pub(super) fn is_hung_up(&self) -> bool {
-        self.attachment.has_met(Role::Writer) && !self.pipe().has(Role::Writer)
+        self.attachment.partner_has_opened(Role::Writer) && !self.pipe().has(Role::Writer)
     }
 }
 
@@ -89,7 +89,7 @@ pub(crate) struct PipeFile<'a> {
 impl PipeFile<'_> {
     /// Updates the times if a read or write has moved data, and passes its `result` on.
     #[inline(always)]
-    pub(super) fn finish(self, role: Role, result: Result<usize>) -> Result<usize> {
+    pub(super) fn touch_if_moved(self, role: Role, result: Result<usize>) -> Result<usize> {
         if matches!(result, Ok(1..)) {
             let is_new_tick = self.end.last_used[role as usize].get() != time::jiffies();
             // With multigrain timestamps, another file may have been given a later time within this
@@ -103,9 +103,9 @@ impl PipeFile<'_> {
     }
 
     /// The same for a splice, which on Linux leaves the times in a FIFO's file system alone.
-    pub(super) fn finish_splice(self, role: Role, result: Result<usize>) -> Result<usize> {
+    pub(super) fn touch_if_spliced(self, role: Role, result: Result<usize>) -> Result<usize> {
         match (&self.end.claim, result) {
-            (None, _) => return self.finish(role, result),
+            (None, _) => return self.touch_if_moved(role, result),
             (_, Ok(1..)) => self.end.attachment.note_use(role, time::jiffies()),
             _ => {}
         }

@@ -10,11 +10,11 @@
 use crate::{
     pipe::{Origin, Pipe, Role},
     platform::params,
-    stats::{totals, watch::Watched},
+    stats::{records::PendingRecord, totals},
     sys::{
         atomic::{AtomicUsize, RelaxedAtomic},
         ftrace::HookRef,
-        sync::{new_mutex, Mutex, Sleep, WaitChannel, WaitQueue},
+        sync::{new_mutex, Guard, Mutex, Sleep, WaitChannel, WaitQueue},
     },
 };
 use kernel::{prelude::*, sync::Arc};
@@ -46,7 +46,7 @@ pub(crate) enum Kind {
     Pair,
 }
 
-/// Something that can be opened to reach a pipe.
+/// Does the job of `inode->i_pipe`: it leads each open of one inode or device to the same pipe.
 #[pin_data]
 pub(crate) struct Node {
     kind: Kind,
@@ -54,8 +54,8 @@ pub(crate) struct Node {
     /// Whether its latest pipe is a bulk pipe, for `stat`.
     is_bulk: RelaxedAtomic,
     #[pin]
-    open: Mutex<Option<Open>>,
-    /// How many files have ever been opened in each role. Written under the lock.
+    open: Mutex<Option<LivePipe>>,
+    /// `r_counter` and `w_counter`: the opens so far in each role. Written under the lock.
     opens: [AtomicUsize; 2],
     /// The opens that wait for a partner.
     #[pin]
@@ -63,25 +63,25 @@ pub(crate) struct Node {
 }
 
 /// What a node has from its first open to its last close.
-struct Open {
+struct LivePipe {
     pipe: Arc<Pipe>,
     /// Keeps the calls that need the hooks working, whatever `takeover` is set to.
     hooks: Option<HookRef>,
-    watched: Option<KBox<Watched>>,
+    record: Option<KBox<PendingRecord>>,
 }
 
-/// An open file's hold on a pipe. Dropping it is the close.
+/// One file's part in a pipe's count of readers or writers. Dropping it is `pipe_release`.
 pub(crate) struct Attachment {
     node: Arc<Node>,
     pub(super) pipe: Arc<Pipe>,
     pub(super) access: Access,
     pub(super) kind: Kind,
-    is_watched: bool,
-    /// If the open found no partner: how many had come and gone by then. It wraps, as Linux's count does.
-    partners_missed: Option<u32>,
+    has_record: bool,
+    /// `file->f_pipe`: the partner's count of opens at that time, if this open found no partner.
+    partner_counter: Option<u32>,
 }
 
-impl Open {
+impl LivePipe {
     fn new(origin: Origin, bulk: bool) -> Result<Self> {
         static LAST_ID: AtomicUsize = AtomicUsize::new(0);
         let pipe = Pipe::new(LAST_ID.add_return_relaxed(1), origin, bulk);
@@ -90,16 +90,16 @@ impl Open {
         Ok(Self {
             pipe,
             hooks: (origin == Origin::Takeover).then(HookRef::new).flatten(),
-            watched: Watched::new(),
+            record: PendingRecord::new(),
         })
     }
 }
 
-impl Drop for Open {
+impl Drop for LivePipe {
     fn drop(&mut self) {
         totals::remove(&self.pipe);
-        if let Some(watched) = &self.watched {
-            watched.finish(Some(&self.pipe));
+        if let Some(record) = &self.record {
+            record.finish(Some(&self.pipe));
         }
     }
 }
@@ -146,46 +146,68 @@ impl Node {
         }
         let open = match &mut *slot {
             Some(open) => open,
-            empty => empty.insert(Open::new(self.origin, bulk)?),
+            empty => empty.insert(LivePipe::new(self.origin, bulk)?),
         };
-        let (pipe, is_watched) = (open.pipe.clone(), open.watched.is_some());
+        let (pipe, has_record) = (open.pipe.clone(), open.record.is_some());
         self.is_bulk.set(pipe.is_bulk().into());
         for &role in access.roles() {
             pipe.attach(role);
             self.opens(role)
                 .store_release(self.opens(role).load().wrapping_add(1));
         }
-        let partners_missed = missing.map(|role| self.opens(role).load() as u32);
+        let partner_counter = missing.map(|role| self.opens(role).load() as u32);
         drop(slot);
         if self.kind == Kind::Fifo {
             self.openers.wake_all();
         }
 
-        let attachment = Attachment {
+        if let Some(role) = missing.filter(|_| wait) {
+            // As in `wait_for_partner`, one that has closed again still counts.
+            let has_partner = || self.partner_has_opened(role, partner_counter);
+            while !has_partner() {
+                if let Err(error) = self.openers.sleep(Sleep::Interruptible, has_partner) {
+                    // Under the lock, so that no partner's open can have relied on this one.
+                    let slot = self.open.lock();
+                    if !has_partner() {
+                        detach(slot, &pipe, access, false);
+                        return Err(error);
+                    }
+                }
+            }
+        }
+        Ok(Attachment {
             kind: self.kind,
             node: self,
             pipe,
             access,
-            is_watched,
-            partners_missed,
-        };
-        if let Some(role) = missing.filter(|_| wait) {
-            // A partner that has closed again still counts.
-            while !attachment.has_met(role) {
-                attachment
-                    .node
-                    .openers
-                    .sleep(Sleep::Interruptible, || attachment.has_met(role))?;
-            }
+            has_record,
+            partner_counter,
+        })
+    }
+
+    fn partner_has_opened(&self, partner: Role, counter_at_open: Option<u32>) -> bool {
+        counter_at_open != Some(self.opens(partner).load_acquire() as u32)
+    }
+}
+
+/// `pipe_release`, or without `hang_up` the error path of `fifo_open`.
+fn detach(mut slot: Guard<'_, Option<LivePipe>>, pipe: &Pipe, access: Access, hang_up: bool) {
+    access.roles().iter().for_each(|&role| pipe.detach(role));
+    match (pipe.has(Role::Reader), pipe.has(Role::Writer)) {
+        (false, false) => {
+            let open = slot.take();
+            // In this order, since the second looks into the pipe.
+            drop((slot, open));
         }
-        Ok(attachment)
+        (true, false) | (false, true) if hang_up => pipe.hang_up(),
+        _ => {}
     }
 }
 
 impl Attachment {
     /// Keeps the hooks until the pipe's last close.
     pub(super) fn keep_hooks(&self) {
-        if self.pipe.origin() == Origin::Module {
+        if self.pipe.origin() == Origin::Explicit {
             if let Some(open) = &mut *self.node.open.lock() {
                 open.hooks = open.hooks.take().or_else(HookRef::new);
             }
@@ -195,34 +217,22 @@ impl Attachment {
     /// Notes that the current task has moved data, when `jiffies` had this value.
     pub(super) fn note_use(&self, role: Role, jiffies: usize) {
         self.pipe.touch(jiffies);
-        if self.is_watched {
+        if self.has_record {
             let mut open = self.node.open.lock();
-            if let Some(watched) = open.as_mut().and_then(|open| open.watched.as_mut()) {
-                watched.note_user(role);
+            if let Some(record) = open.as_mut().and_then(|open| open.record.as_mut()) {
+                record.note_user(role);
             }
         }
     }
 
     /// Whether a file in the `partner` role has been open at any time since this one was.
-    pub(super) fn has_met(&self, partner: Role) -> bool {
-        self.partners_missed != Some(self.node.opens(partner).load_acquire() as u32)
+    pub(super) fn partner_has_opened(&self, partner: Role) -> bool {
+        self.node.partner_has_opened(partner, self.partner_counter)
     }
 }
 
 impl Drop for Attachment {
     fn drop(&mut self) {
-        let mut slot = self.node.open.lock();
-        for &role in self.access.roles() {
-            self.pipe.detach(role);
-        }
-        match (self.pipe.has(Role::Reader), self.pipe.has(Role::Writer)) {
-            (true, true) => {}
-            (false, false) => {
-                let open = slot.take();
-                // In this order, since the second looks into the pipe.
-                drop((slot, open));
-            }
-            _ => self.pipe.hang_up(),
-        }
+        detach(self.node.open.lock(), &self.pipe, self.access, true);
     }
 }

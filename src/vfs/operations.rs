@@ -9,7 +9,7 @@ use super::{
     splice,
 };
 use crate::{
-    pipe::{self, Mode, Origin, Role, Take},
+    pipe::{self, Mode, Origin, Role, SpliceOp},
     sys::{
         file::FileExt,
         fs::{FileOperations, Kiocb, OperationsTable},
@@ -36,7 +36,7 @@ impl FileOperations for End {
     }
 
     fn mknod() -> Result<Arc<Node>> {
-        Node::new(Kind::Fifo, Origin::Module)
+        Node::new(Kind::Fifo, Origin::Explicit)
     }
 
     fn open(node: Arc<Node>, flags: u32) -> Result<Self> {
@@ -51,7 +51,8 @@ impl FileOperations for End {
     #[inline(always)]
     fn read_iter(&self, kiocb: Kiocb<'_>, dest: &mut IovIterDest<'_>) -> Result<usize> {
         let result = pipe::read(self.pipe(), dest, kiocb.may_block());
-        self.in_file(kiocb.file).finish(Role::Reader, result)
+        self.in_file(kiocb.file)
+            .touch_if_moved(Role::Reader, result)
     }
 
     #[inline(always)]
@@ -65,7 +66,7 @@ impl FileOperations for End {
             task::send_sigpipe();
         }
         self.in_file(kiocb.file)
-            .finish(Role::Writer, written.result())
+            .touch_if_moved(Role::Writer, written.result())
     }
 
     fn poll<'open>(&'open self, table: &PollTable<'_, 'open>) -> u32 {
@@ -74,7 +75,7 @@ impl FileOperations for End {
         let mut ready = 0;
         for &role in self.access().roles() {
             if role == Role::Reader && table.wants_edges() {
-                pipe.report_edges();
+                pipe.set_poll_usage();
             }
             table.register_wait(pipe.wait_queue(role));
             ready |= match role {
@@ -101,6 +102,8 @@ impl FileOperations for End {
         ioctl::dispatch(self.in_file(file), command, argument)
     }
 
+    /// The kernel calls this and [`Self::splice_write`] only with one of its own pipes. Other splices
+    /// come to `splice.rs` from the hooks or the ioctls.
     fn splice_read(
         &self,
         file: &LocalFile,
@@ -109,9 +112,9 @@ impl FileOperations for End {
         flags: u32,
     ) -> Result<usize> {
         let wait = file.is_blocking() && may_wait(flags);
-        splice::refuse_nowait(file);
+        splice::pipe_clear_nowait(file);
         self.in_file(file)
-            .drain_to(&mut to, len, Take::Remove, wait)
+            .splice_to_linux_pipe(&mut to, len, SpliceOp::Splice, wait)
     }
 
     fn splice_write(
@@ -122,10 +125,11 @@ impl FileOperations for End {
         flags: u32,
     ) -> Result<usize> {
         let wait = file.is_blocking() && may_wait(flags);
-        if !from.locked(|from| from.is_private()) {
-            splice::refuse_nowait(file);
+        if !from.locked(|from| from.is_sendfile_pipe()) {
+            splice::pipe_clear_nowait(file);
         }
-        self.in_file(file).fill_from(from, len, Take::Remove, wait)
+        self.in_file(file)
+            .splice_from_linux_pipe(from, len, SpliceOp::Splice, wait)
     }
 
     fn show_fdinfo(&self, out: &SeqFile) {

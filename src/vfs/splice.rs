@@ -12,7 +12,7 @@ mod output;
 
 use super::end::{End, PipeFile};
 use crate::{
-    pipe::{self, Take},
+    pipe::{self, SpliceOp},
     sys::{
         file::FileExt,
         fs::private_data,
@@ -71,18 +71,18 @@ pub(super) fn check_directions(from: &Endpoint<'_>, to: &Endpoint<'_>) -> Result
 }
 
 /// What `splice` and `tee` do. An `offset` is that of the side that is no pipe.
-pub(crate) fn between(
+pub(crate) fn splice_or_tee(
     from: Endpoint<'_>,
     to: Endpoint<'_>,
     offset: Option<&mut i64>,
     len: usize,
-    take: Take,
+    op: SpliceOp,
     mut flags: u32,
 ) -> Result<usize> {
     let (source, destination) = (from.file(), to.file());
     for side in [&from, &to] {
-        if take == Take::Remove && !matches!(side, Endpoint::Other(_)) {
-            refuse_nowait(side.file());
+        if op == SpliceOp::Splice && !matches!(side, Endpoint::Other(_)) {
+            pipe_clear_nowait(side.file());
         }
     }
     check_directions(&from, &to)?;
@@ -90,35 +90,38 @@ pub(crate) fn between(
         flags |= uapi::SPLICE_F_NONBLOCK;
     }
     let wait = may_wait(flags);
-    let moved = match (from, to, take) {
-        (Endpoint::Bsd(from), Endpoint::Bsd(to), _) => from.move_to(to, len, take, wait),
-        (Endpoint::Linux(from, _), Endpoint::Bsd(to), _) => to.fill_from(from, len, take, wait),
+    let moved = match (from, to, op) {
+        (Endpoint::Bsd(from), Endpoint::Bsd(to), _) => from.splice_to_bsdpipe(to, len, op, wait),
+        (Endpoint::Linux(from, _), Endpoint::Bsd(to), _) => {
+            to.splice_from_linux_pipe(from, len, op, wait)
+        }
         (Endpoint::Bsd(from), Endpoint::Linux(mut to, _), _) => {
             // As on Linux, the destination is looked at only once the source is ready.
             pipe::wait_for_data(from.end.pipe(), wait)?;
             to.locked(|mut to| {
-                from.drain_to(&mut to, len, take, wait).inspect(|&moved| {
-                    if moved != 0 {
-                        to.wake_readers()
-                    }
-                })
+                from.splice_to_linux_pipe(&mut to, len, op, wait)
+                    .inspect(|&moved| {
+                        if moved != 0 {
+                            to.wake_readers()
+                        }
+                    })
             })
         }
-        (Endpoint::Other(from), Endpoint::Bsd(to), Take::Remove) => {
-            to.read_file(SourceFile::new(from, offset, len)?, len, flags)
+        (Endpoint::Other(from), Endpoint::Bsd(to), SpliceOp::Splice) => {
+            to.splice_from_file(SourceFile::new(from, offset, len)?, len, flags)
         }
-        (Endpoint::Bsd(from), Endpoint::Other(to), Take::Remove) => {
-            from.write_file(DestFile::new(to, offset, len)?, len, flags)
+        (Endpoint::Bsd(from), Endpoint::Other(to), SpliceOp::Splice) => {
+            from.splice_to_file(DestFile::new(to, offset, len)?, len, flags)
         }
         _ => Err(EINVAL),
     }?;
-    match (moved, take) {
+    match (moved, op) {
         (0, _) => {}
-        (_, Take::Remove) => {
+        (_, SpliceOp::Splice) => {
             destination.notify_modify();
             source.notify_access();
         }
-        (_, Take::Peek) => {
+        (_, SpliceOp::Tee) => {
             source.notify_access();
             destination.notify_modify();
         }
@@ -126,9 +129,9 @@ pub(crate) fn between(
     Ok(moved)
 }
 
-/// `pipe_clear_nowait`: a splice may hold the pipe's lock for any time, so an end that has had one
+/// A splice may hold the pipe's lock for any time, so an end that has had one
 /// refuses `RWF_NOWAIT`. io_uring's own splices leave it alone.
-pub(super) fn refuse_nowait(file: &LocalFile) {
+pub(super) fn pipe_clear_nowait(file: &LocalFile) {
     if !task::is_io_worker() {
         file.clear_nowait();
     }
@@ -140,7 +143,7 @@ pub(crate) fn sendfile(from: SourceFile<'_>, to: PipeFile<'_>, len: usize) -> Re
         true => 0,
         false => uapi::SPLICE_F_NONBLOCK,
     };
-    to.read_file(from, len, flags)
+    to.splice_from_file(from, len, flags)
 }
 
 /// What `vmsplice` does, with the `count` vectors at `address`.
@@ -149,16 +152,16 @@ pub(crate) fn vmsplice(pipe: PipeFile<'_>, address: u64, count: u64, wait: bool)
     let unless_empty = |len, transfer: &mut dyn FnMut() -> Result<usize>| match len {
         0 => Ok(0),
         _ => {
-            refuse_nowait(file);
+            pipe_clear_nowait(file);
             transfer()
         }
     };
     let moved = match is_input {
         true => iov::import_source(address, count, |source| {
-            unless_empty(source.len(), &mut || pipe.fill_from_user(source, wait))
+            unless_empty(source.len(), &mut || pipe.vmsplice_to_pipe(source, wait))
         }),
         false => iov::import_dest(address, count, |dest| {
-            unless_empty(dest.len(), &mut || pipe.drain_to_user(dest, wait))
+            unless_empty(dest.len(), &mut || pipe.vmsplice_to_user(dest, wait))
         }),
     }??;
     match (moved, is_input) {

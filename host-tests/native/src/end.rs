@@ -48,7 +48,7 @@ pub(crate) struct End {
 
 impl End {
     pub(crate) fn pair(is_bulk: bool) -> io::Result<Channel<Self>> {
-        let pipe = Arc::try_pin_init(Pipe::new(0, Origin::Module, is_bulk))?;
+        let pipe = Arc::try_pin_init(Pipe::new(0, Origin::Explicit, is_bulk))?;
         let open = |role| -> io::Result<Self> {
             let null = File::options().read(true).write(true).open("/dev/null")?;
             let pipe = pipe.clone();
@@ -72,7 +72,7 @@ impl End {
     pub(crate) fn poll(&self, edges: bool) -> io::Result<()> {
         let (pipe, role) = (self.pipe(), self.file.role);
         if edges {
-            pipe.report_edges();
+            pipe.set_poll_usage();
         }
         let is_ready = || match role {
             Role::Reader => pipe.is_readable() || !pipe.has(Role::Writer),

@@ -13,7 +13,7 @@ pub(crate) struct PipeBuffer {
     joined_before: usize,
     can_merge: bool,
     is_packet: bool,
-    is_foreign: bool,
+    may_change: bool,
 }
 
 impl Page {
@@ -34,7 +34,7 @@ impl PipeBuffer {
         Self {
             page: Some(page),
             bytes: 0..len,
-            is_foreign: true,
+            may_change: true,
             ..Self::default()
         }
     }
@@ -51,15 +51,15 @@ impl PipeBuffer {
         self.is_packet
     }
 
-    pub(crate) fn is_foreign(&self) -> bool {
-        self.is_foreign
+    pub(crate) fn may_change(&self) -> bool {
+        self.may_change
     }
 
     pub(crate) fn can_merge(&self) -> bool {
         self.can_merge && self.end() < PAGE_SIZE
     }
 
-    pub(crate) fn seal(&mut self) {
+    pub(crate) fn clear_can_merge(&mut self) {
         self.can_merge = false;
     }
 
@@ -94,7 +94,7 @@ impl PipeBuffer {
             page: Some(self.page.clone().ok_or(EFAULT)?),
             bytes: self.front(len),
             is_packet: self.is_packet,
-            is_foreign: self.is_foreign,
+            may_change: self.may_change,
             ..Self::default()
         })
     }

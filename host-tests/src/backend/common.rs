@@ -37,6 +37,10 @@ impl RelaxedAtomic {
         }
     }
 
+    pub(crate) fn atomic_add(&self, value: usize) {
+        self.0.fetch_add(value, Relaxed);
+    }
+
     pub(crate) fn add(&self, value: usize) {
         self.set(self.get().wrapping_add(value));
     }
@@ -130,8 +134,8 @@ impl<T: Reclaim> Deref for Reclaimable<T> {
     }
 }
 
-pub(crate) trait Tick: 'static {
-    fn tick(&self) -> Option<usize>;
+pub(crate) trait TimerCallback: 'static {
+    fn expire(&self) -> Option<usize>;
 }
 
 #[pin_data]
@@ -141,7 +145,7 @@ pub(crate) struct WithTimer<T> {
     value: T,
 }
 
-impl<T: Tick> WithTimer<T> {
+impl<T: TimerCallback> WithTimer<T> {
     pub(crate) fn new(value: impl PinInit<T>) -> impl PinInit<Self> {
         pin_init!(Self {
             timer: OnceLock::new(),
@@ -228,8 +232,8 @@ pub(crate) mod capabilities {
     }
 }
 
-/// `iov::attempt`.
-pub(crate) fn attempt(
+/// `iov::revert_unless`.
+pub(crate) fn revert_unless(
     source: &mut super::Iter<'_>,
     copy: impl FnOnce(&mut super::Iter<'_>) -> Result<bool>,
 ) -> Result<bool> {

@@ -123,9 +123,9 @@ impl Iter<'_> {
 
 pub(crate) mod iov {
     use super::Iter;
-    pub(crate) use crate::backend::attempt;
+    pub(crate) use crate::backend::revert_unless;
 
-    pub(crate) fn contiguous_len(iter: &mut Iter<'_>) -> usize {
+    pub(crate) fn single_seg_count(iter: &mut Iter<'_>) -> usize {
         iter.len()
     }
 

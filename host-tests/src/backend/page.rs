@@ -32,7 +32,7 @@ impl Page {
         self.0.references.load_acquire() == 1
     }
 
-    pub(crate) fn fill(&self, range: Range<usize>, source: &mut Iter<'_>) -> Result {
+    pub(crate) fn copy_from_iter(&self, range: Range<usize>, source: &mut Iter<'_>) -> Result {
         let part = self.0.memory.part(range.clone());
         let copied = source.step(|source| part.copy_from(source));
         (copied == range.len()).then_some(()).ok_or(EFAULT)

@@ -2,13 +2,13 @@
 
 //! The timer, the worker and the shrinker, which a model's own tasks play.
 
-use super::{Tick, Watched};
+use super::{TimerCallback, Watched};
 use std::{cell::Cell, ptr};
 
 thread_local! {
     static WATCHED: Cell<Option<*const dyn Watched>> = Cell::default();
     /// The value whose timer is pending.
-    static PENDING: Cell<Option<*const dyn Tick>> = Cell::default();
+    static PENDING: Cell<Option<*const dyn TimerCallback>> = Cell::default();
 }
 
 /// # Safety
@@ -33,13 +33,13 @@ pub(crate) fn reclaim() {
     unsafe { &*WATCHED.get().unwrap() }.reclaim();
 }
 
-pub(crate) struct Timer(*const dyn Tick);
+pub(crate) struct Timer(*const dyn TimerCallback);
 
 impl Timer {
     /// # Safety
     ///
     /// `value` must outlive the timer.
-    pub(super) unsafe fn new(value: *const dyn Tick) -> Self {
+    pub(super) unsafe fn new(value: *const dyn TimerCallback) -> Self {
         Self(value)
     }
 
@@ -54,7 +54,7 @@ impl Timer {
     /// Runs the pending timer's interrupt, if there is one.
     pub(crate) fn expire() {
         // SAFETY: Its timer is alive, and a model keeps its pipe until its tasks have ended.
-        let again = |&value: &*const dyn Tick| unsafe { &*value }.tick().is_some();
+        let again = |&value: &*const dyn TimerCallback| unsafe { &*value }.expire().is_some();
         if let Some(value) = PENDING.take().filter(again) {
             PENDING.set(Some(value));
         }

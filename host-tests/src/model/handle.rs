@@ -36,7 +36,7 @@ impl Deref for Handle {
 
 impl Handle {
     pub(super) fn new(slots: usize) -> Self {
-        let pipe = Box::try_pin_init(Pipe::new(1, Origin::Module, false)).unwrap();
+        let pipe = Box::try_pin_init(Pipe::new(1, Origin::Explicit, false)).unwrap();
         // A pipe of the usual size gets its slots at the first write.
         if pipe.capacity() != slots * PAGE_SIZE {
             pipe.set_capacity(slots * PAGE_SIZE).unwrap();
@@ -109,10 +109,10 @@ impl Handle {
             }
         };
         let mut source = Iter::new(&Memory::new(labels.clone()));
-        let (count, _dropped) = input.fill(true, |to| {
+        let (count, _dropped) = input.add_with(true, |to| {
             while !source.is_empty() && to.room() != 0 {
                 let (page, len) = (Page::new()?, source.len().min(PAGE_SIZE));
-                page.fill(0..len, &mut source)?;
+                page.copy_from_iter(0..len, &mut source)?;
                 to.push(PipeBuffer::foreign(page, len));
             }
             Ok(labels.len() * BLOCK - source.len())
@@ -145,12 +145,12 @@ impl Handle {
         to: &Self,
         wait: bool,
         blocks: usize,
-        take: Take,
+        take: SpliceOp,
     ) -> Result<usize> {
         loop {
             pipe::wait_for_data(self, wait)?;
             pipe::wait_for_room(to, wait)?;
-            if let Some(moved @ 1..) = pipe::between(self, to, blocks * BLOCK, take)? {
+            if let Some(moved @ 1..) = pipe::splice_pipe_to_pipe(self, to, blocks * BLOCK, take)? {
                 return Ok(moved / BLOCK);
             }
         }

@@ -85,8 +85,8 @@ fn ask(pipes: &[Handle; 2], (call, index, first): Step) -> Answer {
         SpliceIn(len) => Answer::Count(pipe.splice_in(false, first..first + len)),
         SpliceOut(len) => Answer::Data(pipe.splice_out(false, len).map(|it| contents(it).concat())),
         TakeSlots(len) => Answer::Slots(pipe.splice_out(false, len).map(contents)),
-        Move(len) => Answer::Count(pipe.move_to(other, false, len, Take::Remove)),
-        Tee(len) => Answer::Count(pipe.move_to(other, false, len, Take::Peek)),
+        Move(len) => Answer::Count(pipe.move_to(other, false, len, SpliceOp::Splice)),
+        Tee(len) => Answer::Count(pipe.move_to(other, false, len, SpliceOp::Tee)),
         Resize(slots) => Answer::Count(
             pipe.set_capacity(slots * PAGE_SIZE)
                 .map(|it| it / PAGE_SIZE),
@@ -110,8 +110,8 @@ fn ask_linux([a, b]: &mut [Linux; 2], (call, index, first): Step) -> Answer {
         SpliceIn(len) => Answer::Count(pipe.splice_in(&data(len))),
         SpliceOut(len) => Answer::Data(pipe.splice_out(len).map(|it| it.concat())),
         TakeSlots(len) => Answer::Slots(pipe.splice_out(len)),
-        Move(len) => Answer::Count(pipe.move_to(other, len, Take::Remove)),
-        Tee(len) => Answer::Count(pipe.move_to(other, len, Take::Peek)),
+        Move(len) => Answer::Count(pipe.move_to(other, len, SpliceOp::Splice)),
+        Tee(len) => Answer::Count(pipe.move_to(other, len, SpliceOp::Tee)),
         Resize(slots) => Answer::Count(pipe.resize(slots)),
         Queued => Answer::Count(Ok(pipe.queued())),
         IsReadable => Answer::Flag(pipe.queued() != 0),

@@ -101,19 +101,21 @@ impl Linux {
     /// `splice_to_socket`. Gives what it took from each slot.
     pub(super) fn splice_out(&mut self, len: usize) -> Result<Vec<Vec<Label>>> {
         let mut socket = Self::new(usize::MAX);
-        self.move_to(&mut socket, len, Take::Remove)?;
+        self.move_to(&mut socket, len, SpliceOp::Splice)?;
         Ok(socket.slots.into_iter().map(|slot| slot.labels).collect())
     }
 
     /// `splice_pipe_to_pipe`, or `link_pipe`.
-    pub(super) fn move_to(&mut self, to: &mut Self, len: usize, take: Take) -> Result<usize> {
+    pub(super) fn move_to(&mut self, to: &mut Self, len: usize, take: SpliceOp) -> Result<usize> {
         let (mut rest, mut done) = (self.slots.clone(), 0);
         while let Some(slot) = rest.front_mut().filter(|_| done < len && !to.is_full()) {
             let part = slot.labels.len().min(len - done);
             let is_whole = part == slot.labels.len();
             to.slots.push_back(Slot {
                 labels: slot.labels.drain(..part).collect(),
-                open_end: slot.open_end.filter(|_| is_whole && take == Take::Remove),
+                open_end: slot
+                    .open_end
+                    .filter(|_| is_whole && take == SpliceOp::Splice),
                 is_packet: slot.is_packet,
             });
             done += part;
@@ -121,7 +123,7 @@ impl Linux {
                 rest.pop_front();
             }
         }
-        if take == Take::Remove {
+        if take == SpliceOp::Splice {
             self.slots = rest;
         }
         count_or(done, EAGAIN)

@@ -74,7 +74,7 @@ fn a_new_edge_poller_sees_a_write_or_hears_of_it() {
         pipe.write(1..5);
         let epoll = pipe.wait_queue(Role::Reader).epoll();
         let writer = pipe.spawn(|pipe| pipe.write(5..9));
-        pipe.report_edges();
+        pipe.set_poll_usage();
         let has_seen = !pipe.is_writable();
         join([writer]);
         assert!(has_seen || epoll.wakes().get() != 0);

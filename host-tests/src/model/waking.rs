@@ -188,7 +188,7 @@ fn a_splice_between_two_pipes_wakes_both() {
         from.write(1..5);
         let writer = from.spawn(|pipe| pipe.write(5..9));
         let reader = to.spawn(|pipe| assert_eq!(pipe.read(8), labels(1..5)));
-        assert_eq!(from.move_to(&to, true, 8, Take::Remove), Ok(PAGE));
+        assert_eq!(from.move_to(&to, true, 8, SpliceOp::Splice), Ok(PAGE));
         join([writer, reader]);
     });
 }

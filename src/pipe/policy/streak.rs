@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Wake or wait: which calls may put off waking the other side.
+//! Wake or wait: which calls may defer waking the other side.
 //!
 //! It is the slow stage of a pipeline that has no time for wake-ups, and that stage never sleeps. So a
 //! side may batch once it has made many large calls in a row without sleeping anywhere else. A line, a
@@ -9,7 +9,8 @@
 /// The least that a call must move to be part of a stream: a buffer of C's stdio.
 pub(crate) const STREAMING_CALL: usize = 4096;
 
-/// The calls that a streak needs at first. Each batch that ends in vain makes that four times as many.
+/// The calls that a streak needs at first. Each wake-up that is left to the timer makes that four times
+/// as many.
 const NEEDED: u32 = 128;
 const MAX_BACKOFF: u32 = 5;
 
@@ -26,7 +27,7 @@ pub(crate) struct Call {
     pub(crate) context_switches: [usize; 2],
     /// It has waited on this pipe, which accounts for a sleep.
     pub(crate) has_waited: bool,
-    /// Since its last call, this side went quiet while it owed a wake-up.
+    /// Since its last call, this side went quiet with a wake-up still deferred.
     pub(crate) went_quiet: bool,
 }
 
@@ -46,7 +47,7 @@ impl Streak {
         self.calls = 0;
     }
 
-    /// Notes `call`, and says whether it may put off a wake-up.
+    /// Notes `call`, and says whether it may defer a wake-up.
     pub(crate) fn extend(&mut self, call: Call) -> bool {
         let ([sleeps, preemptions], len) =
             (call.context_switches.map(|it| it as u32), call.len as u32);

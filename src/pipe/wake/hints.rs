@@ -25,7 +25,7 @@ pub(crate) struct Hints {
     pub(crate) is_copying: RelaxedAtomic,
     /// The `local_clock` at which the other side last woke this one from another CPU.
     pub(crate) woken_ns: RelaxedAtomic,
-    /// The average length of such a call, which stands for the CPU time that a sleep costs.
+    /// A moving average of the time that the waker spends in `__wake_up`, used as the cost of a sleep.
     pub(crate) sleep_cost_ns: RelaxedAtomic,
     /// This side's [`Spin`].
     spin_balance_ns: RelaxedAtomic,

@@ -35,7 +35,7 @@ pub(crate) struct Side {
     pub(crate) fasync: FasyncList,
     /// How many sleeps have begun, and how many have ended.
     pub(crate) sleeps: AtomicUsize,
-    wakings: AtomicUsize,
+    sleeps_ended: AtomicUsize,
     pub(crate) cpu: LastCpu,
     /// Set while the other side is deferring this one's wake-up.
     pub(crate) is_deferred: AtomicUsize,
@@ -48,7 +48,7 @@ impl Side {
             queue <- WaitQueue::new(channel),
             fasync: FasyncList::new(),
             sleeps: AtomicUsize::new(0),
-            wakings: AtomicUsize::new(0),
+            sleeps_ended: AtomicUsize::new(0),
             cpu: LastCpu::unknown(),
             is_deferred: AtomicUsize::new(0),
         })
@@ -69,18 +69,18 @@ impl Side {
     }
 
     /// How many sleeps have ended.
-    pub(crate) fn wakings(&self) -> usize {
-        self.wakings.load()
+    pub(crate) fn sleeps_ended(&self) -> usize {
+        self.sleeps_ended.load()
     }
 
-    /// How many of the sleeps that have begun are not among `wakings`.
-    pub(crate) fn asleep_after(&self, wakings: usize) -> usize {
-        (self.sleeps.load().wrapping_sub(wakings) as isize).max(0) as usize
+    /// How many of the sleeps that have begun are not among `sleeps_ended`.
+    pub(crate) fn asleep_after(&self, sleeps_ended: usize) -> usize {
+        (self.sleeps.load().wrapping_sub(sleeps_ended) as isize).max(0) as usize
     }
 
     /// How many calls are asleep, or have been woken and have yet to run.
     pub(crate) fn asleep(&self) -> usize {
-        self.asleep_after(self.wakings())
+        self.asleep_after(self.sleeps_ended())
     }
 
     /// Sleeps once on `queue`, and counts that.
@@ -95,13 +95,13 @@ impl Side {
         if self
             .sleeps
             .add_return_relaxed(1)
-            .wrapping_sub(self.wakings())
+            .wrapping_sub(self.sleeps_ended())
             == 1
         {
             waits.asleep_since.set(time::jiffies());
         }
         let result = queue.sleep(how, ready);
-        if self.asleep_after(self.wakings.add_return_relaxed(1)) == 0 {
+        if self.asleep_after(self.sleeps_ended.add_return_relaxed(1)) == 0 {
             let spell = time::jiffies_since(waits.asleep_since.get());
             waits.jiffies_asleep.add(spell);
         }

@@ -139,7 +139,7 @@ pub(crate) fn spin_ns() -> usize {
 
 pub(crate) fn max_size(origin: Origin) -> usize {
     match origin {
-        Origin::Module => MAX_SIZE.get(),
+        Origin::Explicit => MAX_SIZE.get(),
         Origin::Takeover => pipe_limits::max_size(),
     }
 }

@@ -4,7 +4,7 @@
 //!
 //! Most users have a place in an array, which is theirs for good and is found with no lock. The others
 //! are in a table for as long as they have a pipe. With the table alone, every `pipe` would take a
-//! global lock, and a user's only pipe would cost 880 instructions, or 7%, more under `ICOUNT=1`.
+//! global lock, and a user's only pipe would cost 880 instructions, or 7%, more.
 
 use crate::sys::{
     atomic::AtomicUsize,
@@ -19,12 +19,14 @@ pub(crate) enum Resource {
     Capacity,
     /// The bytes of pages that are lent.
     Lent,
+    /// Uses of `BSDPIPE_WATCH`.
+    Logs,
 }
 
-type Totals = [AtomicUsize; 2];
+type Totals = [AtomicUsize; 3];
 
 const fn no_totals() -> Totals {
-    [const { AtomicUsize::new(0) }; 2]
+    [const { AtomicUsize::new(0) }; 3]
 }
 
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]

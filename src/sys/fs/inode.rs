@@ -124,7 +124,7 @@ impl<T: FileOperations> Inode<T> {
         unsafe { bindings::generic_fillattr(idmap, request_mask, inode, stat) };
         // SAFETY: `set_node` gave the inode these operations and a node, which stays until `evict`.
         let node = unsafe { <Arc<T::Node> as ForeignOwnable>::borrow((*inode).i_private) };
-        // SAFETY: The caller has lent `stat` to be filled.
+        // SAFETY: `stat` is valid for writes.
         unsafe { (*stat).blksize = T::block_size(&node) };
         0
     }

@@ -65,7 +65,7 @@ unsafe impl<T: FileOperations> Send for PipeFs<T> {}
 unsafe impl<T: FileOperations> Sync for PipeFs<T> {}
 
 impl<T: FileOperations> PipeFs<T> {
-    /// Lets `f` open a new inode. It is only lent, since one that is leaked would fail the unmount.
+    /// Lets `f` open a new inode. `f` only borrows it, since one that is leaked would fail the unmount.
     pub(crate) fn with_inode<R>(
         &self,
         node: Arc<T::Node>,
@@ -79,6 +79,7 @@ impl<T: FileOperations> PipeFs<T> {
 
 impl<T> Drop for PipeFs<T> {
     fn drop(&mut self) {
+        // This latches the count of an unused module, before `__module_get` changes it.
         module::unused_refcount();
         // SAFETY: The module's structure is valid, and by the invariant the reference is owed.
         unsafe { bindings::__module_get(THIS_MODULE) };

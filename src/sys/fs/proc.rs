@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! A file in `/proc` that anyone may read.
+//! A file in `/proc` that only root may read.
 
 use crate::sys::glue;
 use core::{mem, ptr};
@@ -24,7 +24,7 @@ impl ProcFile {
         let data = show as *mut c_void;
         // SAFETY: The name is a valid one, and the data is what `call_show` expects.
         let entry =
-            unsafe { glue::proc_create_single_data(name, 0o444, root, Some(call_show), data) };
+            unsafe { glue::proc_create_single_data(name, 0o400, root, Some(call_show), data) };
         (!entry.is_null()).then(|| Self(entry)).ok_or(ENOMEM)
     }
 }

@@ -115,7 +115,7 @@ impl HookRef {
     /// # Safety
     ///
     /// The caller must have forgotten one, and not yet taken it back.
-    pub(super) unsafe fn take_back() -> Self {
+    pub(super) unsafe fn from_raw() -> Self {
         Self(())
     }
 }

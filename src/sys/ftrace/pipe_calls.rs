@@ -42,8 +42,8 @@ pub(crate) const IS_TESTED: bool = cfg!(all(
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum PipeKind {
     Linux,
-    Default,
-    Bulk,
+    Bsd,
+    BsdBulk,
 }
 
 /// What serves the calls. Those after `open_fifo` are only made if a file is a [`Self::File`].
@@ -79,7 +79,7 @@ pub(crate) type Position<'a> = (&'a LocalFile, Option<&'a mut i64>);
 
 /// Who opens a FIFO.
 pub(crate) enum FifoOpen<File, Guard> {
-    Module(File),
+    Bsd(File),
     Linux(Guard),
 }
 
@@ -201,10 +201,10 @@ static CREATE_PIPE_FILES: AtomicUsize = AtomicUsize::new(0);
 unsafe extern "C" fn on_create_pipe_files<T: PipeCalls>(_: *const Arguments, body: usize) -> usize {
     let replacement = match T::choose() {
         PipeKind::Linux => return body,
-        // The core dumper would take any file for Linux's pipe. It calls from a thread with no `mm`.
+        // The `core_pattern` helper, which has no `mm`, assumes that it gets a `pipe_inode_info`.
         _ if current!().mm().is_none() => return body,
-        PipeKind::Default => create_pipe_files::<T, false> as usize,
-        PipeKind::Bulk => create_pipe_files::<T, true> as usize,
+        PipeKind::Bsd => create_pipe_files::<T, false> as usize,
+        PipeKind::BsdBulk => create_pipe_files::<T, true> as usize,
     };
     if CREATE_PIPE_FILES.load() != body {
         CREATE_PIPE_FILES.store(body);
@@ -220,7 +220,7 @@ unsafe extern "C" fn create_pipe_files<T: PipeCalls, const IS_BULK: bool>(
     flags: c_int,
 ) -> c_int {
     // SAFETY: The callback has left both.
-    let _references = unsafe { (HookRef::take_back(), ModuleRef::take_back()) };
+    let _references = unsafe { (HookRef::from_raw(), ModuleRef::from_raw()) };
     // SAFETY: These are the hooks of `T`, and their owner waits for that reference before it drops it.
     let server = unsafe { &*ptr::with_exposed_provenance::<T>(SERVER.load()) };
     let Ok(pair) = server.pipe(flags as u32, IS_BULK) else {
@@ -243,7 +243,7 @@ unsafe extern "C" fn on_fifo_open<T: PipeCalls>(arguments: *const Arguments, bod
         let file = ptr::with_exposed_provenance::<bindings::file>((*arguments)[1]);
         ((*(*(*file).f_inode).i_sb).s_magic, (*file).private_data)
     };
-    // It also reopens Linux's anonymous pipes. And its replacement calls it, with the file marked.
+    // Skip pipefs inodes, opened through `/proc`, and our own nested call, which sets `private_data`.
     if magic == glue::BSDPIPE_PIPEFS_MAGIC as usize || !private_data.is_null() {
         return body;
     }
@@ -258,10 +258,10 @@ unsafe extern "C" fn fifo_open<T: PipeCalls>(
     file: *mut bindings::file,
 ) -> c_int {
     // SAFETY: The callback has left both. The hooks are let go first.
-    let (_module, hooks) = unsafe { (ModuleRef::take_back(), HookRef::take_back()) };
+    let (_module, hooks) = unsafe { (ModuleRef::from_raw(), HookRef::from_raw()) };
     // SAFETY: The file is being opened, so nobody changes its flags.
     let open = match T::open_fifo(&Fifo(inode), unsafe { (*file).f_flags }) {
-        Ok(FifoOpen::Module(value)) => OpenFile::new(value),
+        Ok(FifoOpen::Bsd(value)) => OpenFile::new(value),
         Ok(FifoOpen::Linux(guard)) => {
             // It may wait for ever for a partner, so it must not keep the hooks.
             drop(hooks);

@@ -90,7 +90,7 @@ pub(super) fn duplicate(iter: &mut IovIterSource<'_>) -> bindings::iov_iter {
 
 /// Runs `copy`, and takes back its advance unless it gives `Ok(true)`.
 #[inline(always)]
-pub(crate) fn attempt(
+pub(crate) fn revert_unless(
     source: &mut IovIterSource<'_>,
     copy: impl FnOnce(&mut IovIterSource<'_>) -> Result<bool>,
 ) -> Result<bool> {
@@ -120,7 +120,7 @@ pub(crate) fn footprint(iter: &mut IovIterSource<'_>, len: usize) -> usize {
 }
 
 /// The bytes left in the present vector.
-pub(crate) fn contiguous_len(source: &mut IovIterSource<'_>) -> usize {
+pub(crate) fn single_seg_count(source: &mut IovIterSource<'_>) -> usize {
     // SAFETY: The iterator is valid.
     unsafe { bindings::iov_iter_single_seg_count(source.as_raw()) }
 }

@@ -68,7 +68,11 @@ impl Page {
 
     /// Fills `range` from `source`. Fails if that ends or faults first.
     #[inline(always)]
-    pub(crate) fn fill(&self, range: Range<usize>, source: &mut IovIterSource<'_>) -> Result {
+    pub(crate) fn copy_from_iter(
+        &self,
+        range: Range<usize>,
+        source: &mut IovIterSource<'_>,
+    ) -> Result {
         let part = self.part(&range);
         // SAFETY: Those bytes lie within the page, and `source` is a valid source.
         let copied =

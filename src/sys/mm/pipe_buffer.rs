@@ -107,8 +107,8 @@ impl PipeBuffer {
         self.0.flags & CAN_MERGE != 0 && self.end() < PAGE_SIZE
     }
 
-    /// Whether its bytes may change, since more than pipes refer to its page.
-    pub(crate) fn is_foreign(&self) -> bool {
+    /// Whether its bytes may change, since its page is mapped or has references from outside the pipe.
+    pub(crate) fn may_change(&self) -> bool {
         if self.0.flags & (OWN | CAN_MERGE | PACKET) != 0 || self.len() == 0 {
             return false;
         }
@@ -215,7 +215,7 @@ impl PipeBuffer {
     }
 
     /// Keeps writes from being merged into it.
-    pub(crate) fn seal(&mut self) {
+    pub(crate) fn clear_can_merge(&mut self) {
         self.0.flags &= !CAN_MERGE;
     }
 
@@ -307,7 +307,7 @@ impl PipeBuffer {
     /// # Safety
     ///
     /// `slot` must hold such a buffer, which is the caller's.
-    pub(in crate::sys) unsafe fn adopt(slot: *mut Self) {
+    pub(in crate::sys) unsafe fn clear_flags(slot: *mut Self) {
         // SAFETY: By the caller's promise.
         unsafe { (*slot).0.flags = 0 };
     }
@@ -315,7 +315,7 @@ impl PipeBuffer {
     /// What a Linux pipe is given for its first `len` bytes, which it keeps.
     ///
     /// Linux's `write` adds to a page that has `CAN_MERGE`, so only a page that is new may have that.
-    pub(in crate::sys) fn for_linux(
+    pub(in crate::sys) fn for_linux_pipe(
         &mut self,
         len: usize,
         is_moved: bool,

@@ -7,8 +7,8 @@ use crate::sys::{atomic::AtomicUsize, glue, module};
 use core::ptr;
 use kernel::{bindings, prelude::*, sync::SetOnce};
 
-/// `PIPE_DEF_BUFFERS`. `kmalloc` would round so many up by three fifths, so they have a slab cache.
-const USUAL_LEN: usize = 16;
+/// `kmalloc` would round so many slots up by three fifths, so they have a slab cache.
+const PIPE_DEF_BUFFERS: usize = 16;
 
 /// The address of that cache, or 0.
 static CACHE: AtomicUsize = AtomicUsize::new(0);
@@ -22,7 +22,10 @@ impl SlotCache {
         if !IS_MADE.populate(()) {
             return Err(EBUSY);
         }
-        let (name, size) = (c"bsdpipe_slots", size_of::<[PipeBuffer; USUAL_LEN]>());
+        let (name, size) = (
+            c"bsdpipe_slots",
+            size_of::<[PipeBuffer; PIPE_DEF_BUFFERS]>(),
+        );
         // SAFETY: The name is static, and the alignment is a power of two.
         let cache = unsafe { glue::bsdpipe_kmem_cache_create(name.as_char_ptr(), size as u32, 64) };
         CACHE.store(cache.expose_provenance());
@@ -69,7 +72,7 @@ impl SlotArray {
     /// `len` slots, charged to the current cgroup.
     pub(in crate::sys) fn new(len: usize) -> Result<Self> {
         let cache = ptr::with_exposed_provenance_mut::<bindings::kmem_cache>(CACHE.load());
-        let start = match len == USUAL_LEN && !cache.is_null() {
+        let start = match len == PIPE_DEF_BUFFERS && !cache.is_null() {
             // SAFETY: The cache lasts while the module is in use. It needs no list.
             true => unsafe { glue::bsdpipe_kmem_cache_alloc_lru(cache, ptr::null_mut()) },
             // SAFETY: It has no preconditions.

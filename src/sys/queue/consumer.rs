@@ -2,7 +2,7 @@
 
 //! The reading end of a queue.
 
-use super::shared::{Front, Shared, State, CARRIED, INDEX, TAIL};
+use super::shared::{Front, Shared, State, INDEX, MERGE_PENDING, TAIL};
 use crate::sys::{
     mm::{PipeBuffer, SlotArray},
     sync::Guard,
@@ -68,8 +68,8 @@ impl<'a, R> Consumer<'a, R> {
         } else {
             0
         };
-        if now.0 & CARRIED != 0 {
-            self.add_carried(old, now);
+        if now.0 & MERGE_PENDING != 0 {
+            self.add_pending_merges(old, now);
         }
         if now.merged() != known {
             // SAFETY: Bytes have been merged into it since this consumer last freed a slot.
@@ -81,7 +81,7 @@ impl<'a, R> Consumer<'a, R> {
 
     /// Lengthens each buffer by the count that the next carries, for the slots that are new since `old`.
     #[inline(never)]
-    fn add_carried(&self, old: State, now: State) {
+    fn add_pending_merges(&self, old: State, now: State) {
         let (mut known, mut follows_one) = (old.merged(), !old.is_empty());
         for index in old.head()..old.head() + now.used() - old.used() {
             // SAFETY: It lies before the new head.
@@ -159,7 +159,7 @@ impl<'a, R> Consumer<'a, R> {
     unsafe fn free(&mut self, count: usize) -> bool {
         let old = self.state();
         let tail = old.tail().wrapping_add(count);
-        let new = State(old.with(TAIL, INDEX, tail).0 & !CARRIED);
+        let new = State(old.with(TAIL, INDEX, tail).0 & !MERGE_PENDING);
         // Once it is freed, the slot is the producer's. Until then, the buffer may be needed.
         // SAFETY: It is in use, and `self` is borrowed exclusively. Only one of the two copies is released.
         let mut last = ManuallyDrop::new(unsafe { ptr::read(self.slot(tail.wrapping_sub(1))) });

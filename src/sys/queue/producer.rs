@@ -4,7 +4,7 @@
 
 use super::{
     consumer::Consumer,
-    shared::{Shared, State, CARRIED, HEAD, INDEX, MAX_MERGED, MAX_SLOTS, MERGED},
+    shared::{Shared, State, HEAD, INDEX, MAX_MERGED, MAX_SLOTS, MERGED, MERGE_PENDING},
 };
 use crate::sys::{
     mm::{PipeBuffer, SlotArray},
@@ -115,7 +115,7 @@ impl<'a, W> Producer<'a, W> {
         if let Some(first) = self.staged_mut(0) {
             if merged != 0 {
                 first.set_merged_before(merged);
-                new = CARRIED;
+                new = MERGE_PENDING;
             }
             gone = (MAX_MERGED << MERGED) | (INDEX << HEAD);
             new |= (self.seen.head().wrapping_add(staged) & INDEX) << HEAD;

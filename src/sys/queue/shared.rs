@@ -15,8 +15,9 @@ const FLAGS: u32 = 56;
 pub(super) const INDEX: usize = 2 * MAX_SLOTS - 1;
 pub(super) const MAX_MERGED: usize = u16::MAX as usize;
 
-/// Set in a [`State`] if a slot may carry a count of merged bytes that the consumer has yet to see.
-pub(super) const CARRIED: usize = 1 << (MERGED - 1);
+/// Set in a [`State`] if a new slot's `flags` may hold a count of bytes that the consumer has yet to add
+/// to the `len` of the buffer before it.
+pub(super) const MERGE_PENDING: usize = 1 << (MERGED - 1);
 
 /// Just short of the wrap, so that every test crosses it.
 const FIRST_INDEX: usize = INDEX - 3;

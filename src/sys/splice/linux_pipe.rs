@@ -105,7 +105,7 @@ impl LockedLinuxPipe<'_> {
         unsafe { &mut *glue::bsdpipe_linux_pipe_buffer(self.raw(), slot).cast() }
     }
 
-    /// Offers a duplicate of each buffer to `accept`, with how much of it to take, until that fails or
+    /// Offers a duplicate of each buffer to `accept`, with how much of it to op, until that fails or
     /// has `max` bytes. They are removed if they are `moved`. Gives the total, or the error if that is 0.
     pub(crate) fn offer(
         &mut self,
@@ -144,20 +144,20 @@ impl LockedLinuxPipe<'_> {
             // SAFETY: The pipe is valid and locked, and has a buffer.
             unsafe { glue::bsdpipe_linux_pipe_pop(self.raw()) };
         }
-        if self.buffers_used() != before && !self.is_private() {
+        if self.buffers_used() != before && !self.is_sendfile_pipe() {
             // SAFETY: The pipe is valid.
             unsafe { glue::bsdpipe_linux_pipe_wake_writers(self.raw()) };
         }
     }
 
-    /// Whether this is the pipe that `sendfile` keeps for the current task.
-    pub(crate) fn is_private(&self) -> bool {
+    /// Whether this is `current->splice_pipe`, which `sendfile` uses.
+    pub(crate) fn is_sendfile_pipe(&self) -> bool {
         self.state().files == 0
     }
 
     /// Whether the present `sendfile` has moved something already: each starts from slot 0.
     pub(crate) fn is_amid_sendfile(&self) -> bool {
-        self.is_private() && self.state().tail != 0
+        self.is_sendfile_pipe() && self.state().tail != 0
     }
 
     /// Runs `f` with the pipe unlocked.
@@ -210,7 +210,7 @@ impl LockedLinuxPipe<'_> {
         if self.is_full() || self.state().readers == 0 {
             return Err(EAGAIN);
         }
-        let mut raw = buffer.for_linux(len, moved)?;
+        let mut raw = buffer.for_linux_pipe(len, moved)?;
         // SAFETY: The pipe is valid and locked, and the buffer is ours to hand over.
         unsafe { glue::add_to_pipe(self.raw(), &mut raw) };
         Ok(())

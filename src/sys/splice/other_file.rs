@@ -2,7 +2,7 @@
 
 //! A file, a socket or a device, as the other side of a splice.
 
-use super::private_pipe;
+use super::stack_pipe;
 use crate::sys::{
     file::{has_mode, inode_of, type_of, FileExt},
     from_ssize, glue,
@@ -134,7 +134,8 @@ impl<'a> SourceFile<'a> {
         flags: u32,
     ) -> Result<usize> {
         let (file, splice_read) = (self.0.file.as_ptr(), self.splice_read()?);
-        let most = (to.room() * PAGE_SIZE).min(glue::BSDPIPE_MAX_RW_COUNT as usize);
+        // `copy_splice_read` would warn if its list of pages were larger than `kmalloc` allows.
+        let most = (to.room().min(1 << 16) * PAGE_SIZE).min(glue::BSDPIPE_MAX_RW_COUNT as usize);
         let read = |pipe| {
             // SAFETY: The file is open for reading, and the position is valid. So is the pipe, which
             // has slots for that many bytes.
@@ -142,7 +143,7 @@ impl<'a> SourceFile<'a> {
             self.0.at_position(read)
         };
         // SAFETY: All that `read` does to the pipe is a `splice_read`.
-        unsafe { private_pipe::fill(to, read) }
+        unsafe { stack_pipe::call_splice_read(to, read) }
     }
 
     /// Steps back over `len` bytes that were read, and have been dropped.
@@ -226,6 +227,6 @@ impl<'a> DestFile<'a> {
             self.0.at_position(write)
         };
         // SAFETY: All that `write` does to the pipe is a `splice_write`.
-        unsafe { private_pipe::drain(from, len, write) }.map(Some)
+        unsafe { stack_pipe::call_splice_write(from, len, write) }.map(Some)
     }
 }

@@ -3,7 +3,7 @@
 //! Splicing into a bsdpipe: from memory, from a Linux pipe and from a file.
 
 use crate::{
-    pipe::{self, Role, SpliceIn, Take},
+    pipe::{self, Role, SpliceIn, SpliceOp},
     sys::{
         mm::PipeBuffer,
         splice::{may_wait, LinuxPipe, LockedLinuxPipe, SourceFile},
@@ -23,28 +23,29 @@ impl PipeFile<'_> {
         })
     }
 
-    /// Gives `fill` the writers' turn once there is room. See [`SpliceIn::open`] for `is_prompt`.
+    /// Gives `fill` the producer's lock once there is room. Dropping that publishes, and wakes a reader.
+    /// See [`SpliceIn::open`] for `readers_wait`.
     fn when_writable(
         self,
         wait: bool,
-        is_prompt: bool,
+        readers_wait: bool,
         fill: impl FnOnce(SpliceIn<'_>) -> Result<usize>,
     ) -> Result<usize> {
         loop {
             self.wait_for_room(wait)?;
-            if let Some(input) = SpliceIn::open(self.end.pipe(), is_prompt)? {
-                return self.finish_splice(Role::Writer, fill(input));
+            if let Some(input) = SpliceIn::open(self.end.pipe(), readers_wait)? {
+                return self.touch_if_spliced(Role::Writer, fill(input));
             }
         }
     }
 
-    pub(super) fn fill_from_user(
+    pub(super) fn vmsplice_to_pipe(
         self,
         source: &mut IovIterSource<'_>,
         wait: bool,
     ) -> Result<usize> {
         self.when_writable(wait, true, |mut input| {
-            let (result, dropped) = input.fill(true, |to| {
+            let (result, dropped) = input.add_with(true, |to| {
                 PipeBuffer::of_user_pages(source, to.room(), |buffer| to.push(buffer))
             });
             // The copy has met a memory error, or has had no memory.
@@ -54,11 +55,11 @@ impl PipeFile<'_> {
     }
 
     /// Moves or shares bytes from a Linux pipe, which may be the private one behind `sendfile`.
-    pub(in crate::vfs) fn fill_from(
+    pub(in crate::vfs) fn splice_from_linux_pipe(
         self,
         mut from: LinuxPipe<'_>,
         len: usize,
-        take: Take,
+        op: SpliceOp,
         wait: bool,
     ) -> Result<usize> {
         let pipe = self.end.pipe();
@@ -70,31 +71,31 @@ impl PipeFile<'_> {
         loop {
             from.locked(|mut from| from.wait_for_data(wait))?;
             self.wait_for_room(wait && !is_repeat)?;
-            match from.locked(|mut from| self.try_fill_from(&mut from, len, take)) {
+            match from.locked(|mut from| self.try_splice_from_linux_pipe(&mut from, len, op)) {
                 Err(error) if error == EBUSY => pipe.wait_for_locks(Role::Writer)?,
                 Err(error) if error == EAGAIN => {}
-                result => return self.finish_splice(Role::Writer, result),
+                result => return self.touch_if_spliced(Role::Writer, result),
             }
         }
     }
 
     /// Fails with `EAGAIN` if either pipe has changed since the waits.
-    fn try_fill_from(
+    fn try_splice_from_linux_pipe(
         self,
         from: &mut LockedLinuxPipe<'_>,
         len: usize,
-        take: Take,
+        op: SpliceOp,
     ) -> Result<usize> {
         if !from.wait_for_data(false)? {
             return Ok(0);
         }
         let mut input = SpliceIn::try_open(self.end.pipe())?.ok_or(EAGAIN)?;
-        let accept = |buffer: &mut PipeBuffer, len| input.push(buffer, len, take);
-        from.offer(len, take == Take::Remove, accept)
+        let accept = |buffer: &mut PipeBuffer, len| input.push(buffer, len, op);
+        from.offer(len, op == SpliceOp::Splice, accept)
     }
 
     /// As on Linux, other writers wait while the file is read, so all that it gives has its room.
-    pub(super) fn read_file(
+    pub(super) fn splice_from_file(
         self,
         mut from: SourceFile<'_>,
         len: usize,
@@ -106,7 +107,7 @@ impl PipeFile<'_> {
         // A socket or a terminal may have nothing to say until the pipe's reader has gone on.
         let is_storage = from.is_storage();
         self.when_writable(may_wait(flags), is_storage, |mut input| {
-            let (result, dropped) = input.fill(is_storage, |to| from.read(to, len, flags));
+            let (result, dropped) = input.add_with(is_storage, |to| from.read(to, len, flags));
             if dropped == 0 {
                 return result;
             }

@@ -4,7 +4,7 @@
 
 use super::fuse;
 use crate::{
-    pipe::{self, Role, Take},
+    pipe::{self, Role, SpliceOp},
     sys::{
         mm::PipeBuffer,
         splice::{may_wait, DestFile, LockedLinuxPipe},
@@ -22,13 +22,13 @@ impl PipeFile<'_> {
     ) -> Result<usize> {
         while pipe::wait_for_data(self.end.pipe(), wait)? {
             if let Some(result) = attempt().transpose() {
-                return self.finish_splice(Role::Reader, result);
+                return self.touch_if_spliced(Role::Reader, result);
             }
         }
         Ok(0)
     }
 
-    pub(super) fn drain_to_user(self, dest: &mut IovIterDest<'_>, wait: bool) -> Result<usize> {
+    pub(super) fn vmsplice_to_user(self, dest: &mut IovIterDest<'_>, wait: bool) -> Result<usize> {
         let max = dest.len();
         let mut copy =
             |buffer: &mut PipeBuffer, len| buffer.copy_to(len, dest).map(|()| buffer.advance(len));
@@ -39,7 +39,13 @@ impl PipeFile<'_> {
         })
     }
 
-    pub(super) fn move_to(self, to: Self, len: usize, take: Take, wait: bool) -> Result<usize> {
+    pub(super) fn splice_to_bsdpipe(
+        self,
+        to: Self,
+        len: usize,
+        op: SpliceOp,
+        wait: bool,
+    ) -> Result<usize> {
         let (source, destination) = (self.end.pipe(), to.end.pipe());
         if core::ptr::eq(source, destination) {
             return Err(EINVAL);
@@ -51,25 +57,25 @@ impl PipeFile<'_> {
             if !has_data {
                 return Ok(0);
             }
-            if let Some(moved @ 1..) = pipe::between(source, destination, len, take)? {
-                to.finish_splice(Role::Writer, Ok(moved))?;
-                return self.finish_splice(Role::Reader, Ok(moved));
+            if let Some(moved @ 1..) = pipe::splice_pipe_to_pipe(source, destination, len, op)? {
+                to.touch_if_spliced(Role::Writer, Ok(moved))?;
+                return self.touch_if_spliced(Role::Reader, Ok(moved));
             }
         }
     }
 
     /// Moves or shares bytes with a Linux pipe.
-    pub(in crate::vfs) fn drain_to(
+    pub(in crate::vfs) fn splice_to_linux_pipe(
         self,
         to: &mut LockedLinuxPipe<'_>,
         len: usize,
-        take: Take,
+        op: SpliceOp,
         wait: bool,
     ) -> Result<usize> {
-        let (pipe, is_moved) = (self.end.pipe(), take == Take::Remove);
+        let (pipe, is_moved) = (self.end.pipe(), op == SpliceOp::Splice);
         loop {
             to.wait_for_room(wait)?;
-            let result = pipe::try_offer(pipe, len, take, |buffer, len| {
+            let result = pipe::try_offer(pipe, len, op, |buffer, len| {
                 to.append(buffer, len, is_moved)?;
                 buffer.advance(if is_moved { len } else { 0 });
                 Ok(())
@@ -77,21 +83,29 @@ impl PipeFile<'_> {
             if result == Err(EBUSY) {
                 to.unlocked(|| pipe.wait_for_locks(Role::Reader))?;
             } else if result != Ok(0) {
-                return self.finish_splice(Role::Reader, result);
+                return self.touch_if_spliced(Role::Reader, result);
             } else if !to.unlocked(|| pipe::wait_for_data(pipe, wait))? {
                 return Ok(0);
             }
         }
     }
 
-    pub(super) fn write_file(self, mut to: DestFile<'_>, len: usize, flags: u32) -> Result<usize> {
+    pub(super) fn splice_to_file(
+        self,
+        mut to: DestFile<'_>,
+        len: usize,
+        flags: u32,
+    ) -> Result<usize> {
         let (pipe, takes_messages) = (self.end.pipe(), to.takes_messages());
         self.when_readable(may_wait(flags), || {
             // Before the pipe's lock, as in `do_splice`: whoever is to thaw it may need the pipe first.
             to.wait_until_thawed();
             let mut is_frozen = false;
             let moved = pipe::drain(pipe, len, takes_messages, false, |from, len| {
-                if let Some(header) = from.first().filter(|_| !pipe.refers() && to.is_fuse()) {
+                if let Some(header) = from
+                    .first()
+                    .filter(|_| !pipe.splices_by_ref() && to.is_fuse())
+                {
                     fuse::correct_length(header, len)?;
                 }
                 let moved = to.write(from, len, flags)?;

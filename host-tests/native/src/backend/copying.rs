@@ -110,9 +110,9 @@ impl<'a> Iter<'a> {
 
 pub(crate) mod iov {
     use super::Iter;
-    pub(crate) use crate::backend::attempt;
+    pub(crate) use crate::backend::revert_unless;
 
-    pub(crate) fn contiguous_len(iter: &mut Iter<'_>) -> usize {
+    pub(crate) fn single_seg_count(iter: &mut Iter<'_>) -> usize {
         iter.len()
     }
 

@@ -45,7 +45,7 @@ impl Page {
         Bytes { start, len }.part(range)
     }
 
-    pub(crate) fn fill(&self, range: Range<usize>, source: &mut Iter<'_>) -> Result {
+    pub(crate) fn copy_from_iter(&self, range: Range<usize>, source: &mut Iter<'_>) -> Result {
         let copied = source.step(|source| self.part(range.clone()).copy_from(source));
         (copied == range.len()).then_some(()).ok_or(EFAULT)
     }

@@ -108,4 +108,4 @@ pub(crate) fn signal_pending() -> bool {
     false
 }
 
-pub(crate) use super::capabilities::*;
+pub(crate) use {super::capabilities::*, signal_pending as fatal_signal_pending};

@@ -2,7 +2,7 @@
 
 //! The timer, the worker and the shrinker.
 
-use super::{Mutex, Tick, Watched};
+use super::{Mutex, TimerCallback, Watched};
 use std::{
     num::NonZero,
     ptr,
@@ -47,7 +47,7 @@ impl Timer {
     /// # Safety
     ///
     /// `value` must outlive the timer.
-    pub(super) unsafe fn new(value: *const dyn Tick) -> Self {
+    pub(super) unsafe fn new(value: *const dyn TimerCallback) -> Self {
         let (value, (starts, started)) = (Part(value), mpsc::channel());
         Self(Some((starts, thread::spawn(|| run_timer(value, started)))))
     }
@@ -59,7 +59,7 @@ impl Timer {
     }
 }
 
-fn run_timer(value: Part<dyn Tick>, started: Receiver<usize>) {
+fn run_timer(value: Part<dyn TimerCallback>, started: Receiver<usize>) {
     // The module's timer has no slack. With the usual amount, ticks are only a little late.
     let _ = rustix::thread::set_current_timer_slack(NonZero::new(1));
     let mut pending = None;
@@ -68,7 +68,7 @@ fn run_timer(value: Part<dyn Tick>, started: Receiver<usize>) {
         pending = match started.recv_timeout(delay) {
             Ok(us) => Some(us),
             // SAFETY: The value outlives the timer, whose drop waits for this thread.
-            Err(RecvTimeoutError::Timeout) => unsafe { &*value.0 }.tick(),
+            Err(RecvTimeoutError::Timeout) => unsafe { &*value.0 }.expire(),
             Err(RecvTimeoutError::Disconnected) => return,
         };
     }

@@ -22,6 +22,7 @@ pub fn add(suite: &mut Suite) {
         parameters_are_roots,
         parameters_are_taken_and_checked_at_load,
         max_size_binds_all_but_the_privileged,
+        a_splice_into_the_largest_pipe_does_not_warn,
         the_devices_have_their_modes,
         each_device_is_one_pipe,
         nodes_sets_the_number_of_devices,
@@ -172,6 +173,14 @@ fn max_size_binds_all_but_the_privileged() {
     let (_, writer) = Way::Pair.open();
     assert_eq!(writer.resize(2 * CAPACITY + 1), Err(Errno::EPERM));
     assert_eq!(writer.resize(2 * CAPACITY), Ok(2 * CAPACITY));
+}
+
+/// The kernel lists the pages of such a read in one allocation, and warns if that is too large.
+fn a_splice_into_the_largest_pipe_does_not_warn() {
+    let (_reader, writer) = Way::Pair.open();
+    assert_eq!(writer.resize(1024 * MIB), Ok(1024 * MIB));
+    let zero = open("/dev/zero", OFlag::O_RDONLY).unwrap();
+    assert_eq!(splice::splice(zero, &writer, 1024 * MIB), Ok(PAGE << 16));
 }
 
 fn the_devices_have_their_modes() {

@@ -5,6 +5,7 @@
 mod administration;
 mod bad_calls;
 mod fifos;
+mod interrupted_opens;
 mod loans;
 mod pages;
 mod pairs;
@@ -24,6 +25,7 @@ fn main() -> std::process::ExitCode {
     bad_calls::add(&mut suite);
     pairs::add(&mut suite);
     fifos::add(&mut suite);
+    interrupted_opens::add(&mut suite);
     totals::add(&mut suite);
     records::add(&mut suite);
     administration::add(&mut suite);

@@ -12,7 +12,8 @@ pub fn add(suite: &mut Suite) {
     cases!(suite.once:
         only_the_nearest_ancestor_gets_a_record,
         a_refused_pipe_and_a_bulk_one_are_flagged,
-        another_users_pipes_are_only_counted,
+        what_a_user_may_not_trace_is_only_counted,
+        a_user_may_have_256_watchers,
         records_past_the_limit_are_counted_as_missed,
         bad_requests_for_records_lose_none,
     );
@@ -138,14 +139,44 @@ fn a_refused_pipe_and_a_bulk_one_are_flagged() {
     assert_eq!(flags, [(abi::BSDPIPE_BULK, 0), (abi::BSDPIPE_REFUSED, 0)]);
 }
 
-fn another_users_pipes_are_only_counted() {
+fn what_a_user_may_not_trace_is_only_counted() {
     let act_as = |user| nix::unistd::seteuid(nix::unistd::Uid::from_raw(user)).unwrap();
     act_as(USER);
     let watch = Watch::start();
     make_pipes_in_a_child(2);
-    act_as(0);
-    make_pipes_in_a_child(3);
-    assert_eq!(watch.count(), (2, 3));
+    assert_eq!(watch.count(), (2, 0));
+    let child = Process::start(&[], || {
+        let (mut reader, mut writer) = Way::Pair.open();
+        writer.put_whole(1);
+        act_as(0);
+        reader.get_exactly(1);
+        drop(Way::Pair.open());
+        // As in a setgid program.
+        nix::unistd::setegid(nix::unistd::Gid::from_raw(OTHER_USER)).unwrap();
+        act_as(USER);
+        drop(Way::Pair.open());
+    });
+    let id = child.id().as_raw();
+    child.finish();
+    let (records, missed) = watch.take();
+    let users = Vec::from_iter(records.iter().map(|it| (it.writer.pid, it.reader.pid)));
+    assert_eq!((users, missed), (vec![(id, 0)], 2));
+}
+
+fn a_user_may_have_256_watchers() {
+    system::become_user(USER);
+    let start_in_a_child = |expected| {
+        let watch = Watch::open();
+        Process::start(&[watch.0.as_fd()], || {
+            assert_eq!(watch.try_start(), expected)
+        })
+        .finish();
+        watch
+    };
+    let mut watches = Vec::from_iter((0..256).map(|_| start_in_a_child(Ok(()))));
+    start_in_a_child(Err(Errno::ENFILE));
+    watches.pop();
+    start_in_a_child(Ok(()));
 }
 
 fn records_past_the_limit_are_counted_as_missed() {

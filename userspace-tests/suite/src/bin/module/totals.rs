@@ -13,6 +13,7 @@ pub fn add(suite: &mut Suite) {
         the_totals_follow_many_pipes,
         the_totals_have_spliced_bytes,
         each_fall_back_is_counted_and_the_first_is_logged,
+        only_root_may_read_the_totals,
         the_module_tells_its_version,
     );
 }
@@ -111,6 +112,14 @@ fn each_fall_back_is_counted_and_the_first_is_logged() {
     assert_eq!((counts, module::totals()("hooked")), ([1, 2, 3, 0], 1));
     assert_eq!(logged() - logged_before, 3);
     fs::remove_file(path).unwrap();
+}
+
+fn only_root_may_read_the_totals() {
+    system::become_user(USER);
+    assert_eq!(
+        fs::read("/proc/bsdpipe").map_err(system::errno),
+        Err(Errno::EACCES)
+    );
 }
 
 fn the_module_tells_its_version() {

@@ -48,7 +48,7 @@ unsafe fn with_pipe<T>(
 /// # Safety
 ///
 /// `read` must treat the pipe as a `splice_read` operation does: it only adds buffers, while they fit.
-pub(super) unsafe fn fill<W>(
+pub(super) unsafe fn call_splice_read<W>(
     producer: &mut Producer<'_, W>,
     read: impl FnOnce(RawPipe) -> Result<usize>,
 ) -> Result<usize> {
@@ -63,7 +63,7 @@ pub(super) unsafe fn fill<W>(
         let (outcome, used) = unsafe { with_pipe(array, first + room..head, read) };
         result = outcome;
         // SAFETY: It has added these.
-        (head..used.end).for_each(|index| unsafe { PipeBuffer::adopt(array.slot(index)) });
+        (head..used.end).for_each(|index| unsafe { PipeBuffer::clear_flags(array.slot(index)) });
         used.end - head
     };
     // SAFETY: `fill` gives the number of free slots that were filled.
@@ -79,7 +79,7 @@ pub(super) unsafe fn fill<W>(
 ///
 /// `write` must treat the pipe as a `splice_write` operation does: it only shortens buffers, and
 /// releases or takes over those that it moves the tail past.
-pub(super) unsafe fn drain<R>(
+pub(super) unsafe fn call_splice_write<R>(
     consumer: &mut Consumer<'_, R>,
     len: usize,
     write: impl FnOnce(RawPipe) -> Result<usize>,
