@@ -83,7 +83,7 @@ deb: ## Build the Debian packages into dist/. [ARCH=arm64] [KERNEL=RELEASE, the 
 	@vm/enter --arch '$(arch)' --packages debian/root.txt env KERNEL='$(KERNEL)' debian/make-packages
 
 test-install: deb ## Install the packages in a clean Debian, boot it, use them and purge them; try `cargo install`
-	@{ install-tests/run || echo 'test the run to its end ... FAILED'; } | vm/tally
+	@{ install-tests/run || echo 'test the run to its end ... FAILED'; } | vm/tally installed-amd64
 
 test-long: ## Run all that CI leaves out, which takes most of a day. [ARGS='words in the names of the steps']
 	@vm/long-runs $(ARGS)

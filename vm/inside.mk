@@ -29,6 +29,7 @@ two_vms = claims=$$(mktemp -d); $(call beside,$(shared_tests)) $(call beside,$(1
 has_erms = grep -qwE "erms|bsdpipe_vm=kvm" /proc/cpuinfo /proc/cmdline &&
 bad_buffers = bad_buffer a_faulting_ unmapping_the_buffer truncating_the_file
 erms_tests = { ERMS=1 $(call guest_tests,$(has_erms),$(bad_buffers)) } | sed '/ \.\.\. /s/^test /&ERMS=1 /';
+tally = vm/tally $(KERNEL)-$(BSDPIPE_ARCH)
 kbuild = kernel=$$(vm/kernel $(KERNEL)); mkdir -p $(1); \
 	flock $(1) $(MAKE) -C $$kernel/build M=$(CURDIR) MO=$(1) $(if $(filter debug,$(KERNEL)),LLVM=1)
 
@@ -54,12 +55,12 @@ run: module programs
 # They are left out if the programs are not the host's own.
 test: module programs
 	{ $(call two_vms,$(if $(ARGS)$(filter arm64,$(BSDPIPE_ARCH)),,$(erms_tests))) \
-		$(if $(ARGS)$(CROSS_COMPILE)$(has_16k_pages),,$(call beside,renice -n 5 $$BASHPID >/dev/null; $(host_tests))) wait; } | vm/tally
+		$(if $(ARGS)$(CROSS_COMPILE)$(has_16k_pages),,$(call beside,renice -n 5 $$BASHPID >/dev/null; $(host_tests))) wait; } | $(tally)
 
 test-debug: export override KERNEL := debug
 test-debug: TIMEOUT := $(or $(TIMEOUT),5400)
 test-debug: module programs
-	{ $(call two_vms,) wait; } | vm/tally
+	{ $(call two_vms,) wait; } | $(tally)
 
 # More CPUs than most hosts have cores, so that tasks are stopped at any instruction.
 soak: seconds = $$((60 * $(or $(MINUTES),45)))

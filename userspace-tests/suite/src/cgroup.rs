@@ -3,9 +3,7 @@
 //! Memory cgroups.
 
 use std::{
-    fs::{self, File},
-    io::Write,
-    process,
+    fs, process,
     sync::atomic::{AtomicUsize, Ordering},
 };
 
@@ -19,12 +17,8 @@ pub struct Cgroup {
     former: String,
 }
 
-fn members(path: &str) -> File {
-    File::create(format!("{path}/cgroup.procs")).unwrap()
-}
-
-fn join(mut members: &File) {
-    members.write_all(b"0").unwrap();
+fn join(path: &str) {
+    fs::write(format!("{path}/cgroup.procs"), "0").unwrap();
 }
 
 impl Cgroup {
@@ -46,32 +40,7 @@ impl Cgroup {
 
     /// Moves this process in. What it has already stays charged where it was.
     pub fn enter(&self) {
-        join(&members(&self.path));
-    }
-
-    /// Moves this process in and out again, with nothing but `call` to be charged for.
-    pub fn visit(&self, call: impl FnOnce()) {
-        let (inside, outside) = (members(&self.path), members(&self.former));
-        // A move needs the inode of this file too, and the way out could not pay for it.
-        let _common_ancestor = members(ROOT);
-        join(&inside);
-        call();
-        join(&outside);
-    }
-
-    /// Runs `work` in a child cgroup that has no cap of its own. This process must be the only member.
-    pub fn in_child<T>(&self, work: impl FnOnce() -> T) -> T {
-        let child = Self {
-            path: format!("{}/child", self.path),
-            former: self.path.clone(),
-        };
-        let control = format!("{}/cgroup.subtree_control", self.path);
-        fs::create_dir(&child.path).unwrap();
-        child.enter();
-        fs::write(&control, "+memory").unwrap();
-        let result = work();
-        fs::write(&control, "-memory").unwrap();
-        result
+        join(&self.path);
     }
 
     pub fn cap(&self, bytes: usize) {
@@ -105,7 +74,7 @@ impl Cgroup {
 
 impl Drop for Cgroup {
     fn drop(&mut self) {
-        join(&members(&self.former));
+        join(&self.former);
         fs::remove_dir(&self.path).unwrap();
     }
 }

@@ -5,10 +5,11 @@
 //! A case also fails if it leaves the module in use or a page held. One that this kernel cannot run calls [`require`].
 
 use std::{
+    fmt::Debug,
     fs::File,
     io::{self, Seek, SeekFrom},
     os::fd::AsFd,
-    process::{self, ExitCode, Termination},
+    process::{ExitCode, Termination},
     sync::LazyLock,
     time::Duration,
 };
@@ -26,17 +27,16 @@ use nix::{
     unistd::{Pid, dup2_stderr, dup2_stdout, setpgid},
 };
 
+pub use crate::skip::require;
 use crate::{
     held::{Orphans, pinned_pages},
     memory::stream_file,
     module::{self, Parameters, Route},
     pipe::{End, Way},
+    skip::SKIPPED,
     stream, system,
     task::{Process, holds_within},
 };
-
-/// The exit status of a skipped case, as in Automake.
-const SKIPPED: i32 = 77;
 
 /// What the cases print. It is held back, so that each verdict has a line to itself.
 static OUTPUT: LazyLock<File> = LazyLock::new(|| stream_file(0));
@@ -47,14 +47,6 @@ macro_rules! cases {
     ($suite:ident.$add:ident: $($case:ident),+ $(,)?) => {
         $($suite.$add(concat!(module_path!(), "::", stringify!($case)), $case);)+
     };
-}
-
-/// Ends the case as `ignored` unless the kernel has `feature`. Call it in the case's own process, not in a child.
-pub fn require(feature: &str, is_present: bool) {
-    if !is_present {
-        println!("# ignored, for want of {feature}");
-        process::exit(SKIPPED);
-    }
 }
 
 /// libtest's options, with any number of filters.
@@ -91,28 +83,36 @@ impl Suite {
         }));
     }
 
-    pub fn on_each_way(&mut self, name: &str, case: impl Fn(Way) + Copy + Send + 'static) {
-        for way in Way::ALL {
-            self.once(&format!("{name}/{way:?}").to_lowercase(), move || case(way));
+    /// Adds a case named `name/value` for each value.
+    pub fn on_each<T: Copy + Debug + Send + 'static>(
+        &mut self,
+        name: &str,
+        values: &[T],
+        case: impl Fn(T) + Copy + Send + 'static,
+    ) {
+        for &value in values {
+            self.once(&format!("{name}/{value:?}").to_lowercase(), move || {
+                case(value)
+            });
         }
+    }
+
+    pub fn on_each_way(&mut self, name: &str, case: impl Fn(Way) + Copy + Send + 'static) {
+        self.on_each(name, &Way::ALL, case);
     }
 
     pub fn on_each_route(&mut self, name: &str, case: impl Fn(Route) + Copy + Send + 'static) {
-        for route in Route::ALL {
-            self.once(&format!("{name}/{route:?}").to_lowercase(), move || {
-                route.select();
-                case(route);
-            });
-        }
+        self.on_each(name, &Route::ALL, move |route| {
+            route.select();
+            case(route);
+        });
     }
 
     pub fn on_each_splice_mode(&mut self, name: &str, case: fn(Splice)) {
-        for mode in [Splice::Copy, Splice::Refer] {
-            self.once(&format!("{name}/{mode}"), move || {
-                module::set("splice", mode);
-                case(mode);
-            });
-        }
+        self.on_each(name, &[Splice::Copy, Splice::Refer], move |mode| {
+            module::set("splice", mode);
+            case(mode);
+        });
     }
 
     pub fn on_each_way_and_route(&mut self, name: &str, case: fn(Way, Route)) {
@@ -161,13 +161,19 @@ fn run_case(case: impl Fn(), time_limit: Duration) -> Result<Completion, Failed>
     stream::prepare();
     OUTPUT.set_flags(OFlag::O_APPEND);
     let offset = OUTPUT.metadata()?.len();
-    let verdict = check(case, time_limit);
-    let verdict = verdict.map_err(|reason| format!("{}{reason}", take_output_from(offset)).into());
+    let verdict = match check(case, time_limit) {
+        Ok(true) => Ok(Completion::Completed),
+        Ok(false) => Ok(Completion::ignored_with(
+            take_output_from(offset).lines().last().unwrap(),
+        )),
+        Err(reason) => Err(format!("{}{reason}", take_output_from(offset)).into()),
+    };
     DEFAULTS.restore();
     verdict
 }
 
-fn check(case: impl Fn(), time_limit: Duration) -> anyhow::Result<Completion> {
+/// Gives `false` if the case was skipped.
+fn check(case: impl Fn(), time_limit: Duration) -> anyhow::Result<bool> {
     let (users, pins, orphans) = (module::users(), pinned_pages(), Orphans::from_now());
     let process = Process::start(&[OUTPUT.as_fd()], || {
         dup2_stdout(&*OUTPUT).and(dup2_stderr(&*OUTPUT)).unwrap();
@@ -183,9 +189,9 @@ fn check(case: impl Fn(), time_limit: Duration) -> anyhow::Result<Completion> {
     let released = holds_within(settling, || module::users() <= users);
     let unheld = holds_within(settling, || pinned_pages() <= pins && orphans.count() == 0);
     ensure!(ended, "the case ran out of time");
-    let completion = match process.wait() {
-        WaitStatus::Exited(_, 0) => Completion::Completed,
-        WaitStatus::Exited(_, SKIPPED) => Completion::ignored(),
+    let has_run = match process.wait() {
+        WaitStatus::Exited(_, 0) => true,
+        WaitStatus::Exited(_, SKIPPED) => false,
         status => bail!("the case failed: {status:?}"),
     };
     ensure!(
@@ -193,5 +199,5 @@ fn check(case: impl Fn(), time_limit: Duration) -> anyhow::Result<Completion> {
         "the case's processes are gone or killed, yet the module is still in use"
     );
     ensure!(unheld, "pages were left pinned or referenced");
-    Ok(completion)
+    Ok(has_run)
 }

@@ -12,12 +12,14 @@ pub mod memory;
 pub mod module;
 pub mod pipe;
 pub mod sizes;
+mod skip;
 pub mod splice;
 pub mod stream;
 pub mod system;
 pub mod tagged;
 pub mod takeover;
 pub mod task;
+pub mod tracer;
 pub mod userfault;
 
 /// What nearly every test needs.

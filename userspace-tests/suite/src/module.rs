@@ -13,14 +13,13 @@ use crate::{counters::counters, pipe::CONTROL, system, task::wait_until};
 
 const PARAMETERS: &str = "/sys/module/bsdpipe/parameters";
 const TOTALS: &str = "/proc/bsdpipe";
+const NEEDS: &str = "this needs root and the module, as in `make test`";
 /// Where the test VM has the module.
 pub const IMAGE: &str = "/run/exchange/bsdpipe.ko";
 
 pub fn get(name: &str) -> String {
     let text = fs::read_to_string(format!("{PARAMETERS}/{name}"));
-    text.expect("this needs root and the module, as in `make test`")
-        .trim_end()
-        .to_owned()
+    text.expect(NEEDS).trim_end().to_owned()
 }
 
 pub fn try_set(name: &str, value: impl Display) -> nix::Result<()> {
@@ -94,7 +93,7 @@ pub fn users() -> usize {
 }
 
 /// The value of every parameter.
-pub struct Parameters(Vec<(&'static str, String)>);
+pub struct Parameters(Vec<(String, String)>);
 
 impl Parameters {
     pub const WRITABLE: [&str; 14] = [
@@ -115,29 +114,27 @@ impl Parameters {
     ];
 
     pub fn save() -> Self {
-        Self(
-            Self::WRITABLE
-                .into_iter()
-                .chain(["nodes"])
-                .map(|name| (name, get(name)))
-                .collect(),
-        )
+        let files = fs::read_dir(PARAMETERS).expect(NEEDS);
+        let mut names =
+            Vec::from_iter(files.map(|file| file.unwrap().file_name().into_string().unwrap()));
+        // A reload for `nodes` resets the others, and `takeover` depends on `takeover_force`.
+        names.sort_by_key(|name| (name != "nodes", name == "takeover"));
+        Self(Vec::from_iter(
+            names.into_iter().map(|name| (name.clone(), get(&name))),
+        ))
     }
 
     /// Loads the module afresh if it is gone or has other nodes.
     pub fn restore(&self) {
-        for (name, value) in self.0.iter().rev() {
+        for (name, value) in &self.0 {
             if is_loaded() && get(name) == *value {
                 continue;
             }
-            if Self::WRITABLE.contains(name) {
-                set(name, value);
+            if name == "nodes" {
+                assert!(!is_loaded() || unload().is_ok(), "the module is in use");
+                load(&format!("nodes={value}")).unwrap();
             } else {
-                assert!(
-                    !is_loaded() || unload().is_ok(),
-                    "the module cannot be unloaded"
-                );
-                load(&format!("{name}={value}")).unwrap();
+                set(name, value);
             }
         }
     }

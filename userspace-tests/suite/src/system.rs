@@ -2,7 +2,7 @@
 
 //! The guest around the module: mounts, users, processors and the kernel's statistics.
 
-use std::{env, fs, io, path::Path, process::Command, time::Duration};
+use std::{env, fs, io, os::fd::AsRawFd, path::Path, process::Command, time::Duration};
 
 use nix::{
     errno::Errno,
@@ -37,7 +37,7 @@ pub fn is_real_time() -> bool {
 /// Skips the case on a kernel that has no transparent huge pages, such as a real-time one.
 pub fn require_huge_pages() {
     let settings = Path::new("/sys/kernel/mm/transparent_hugepage");
-    crate::harness::require("CONFIG_TRANSPARENT_HUGEPAGE", settings.exists());
+    crate::skip::require("CONFIG_TRANSPARENT_HUGEPAGE", settings.exists());
 }
 
 /// How many times slower than the stock kernel the runner says that this one is.
@@ -76,14 +76,14 @@ pub fn change_mount(folder: &str, flags: MsFlags) {
     mount(None::<&str>, folder, None::<&str>, flags, None::<&str>).unwrap();
 }
 
+/// Mounts a file system that needs no device.
+pub fn mount_new(kind: &str, folder: &str, options: &str) -> nix::Result<()> {
+    let flags = MsFlags::empty();
+    mount(Some("none"), folder, Some(kind), flags, Some(options))
+}
+
 pub fn mount_fifos(folder: &str) -> nix::Result<()> {
-    mount(
-        Some("none"),
-        folder,
-        Some("bsdpipe"),
-        MsFlags::empty(),
-        None::<&str>,
-    )
+    mount_new("bsdpipe", folder, "")
 }
 
 /// A mount of named FIFOs, made on first use.
@@ -109,19 +109,17 @@ pub fn prepare_tcp() -> bool {
         },
     };
     request.ifr_name[..2].copy_from_slice(&b"lo".map(|byte| byte as _));
-    let address = &raw mut request as usize;
     // SAFETY: The call touches only the request.
-    unsafe { crate::pipe::ioctl(socket, libc::SIOCSIFFLAGS as u32, address) }.unwrap();
+    Errno::result(unsafe { libc::ioctl(socket.as_raw_fd(), libc::SIOCSIFFLAGS, &raw mut request) })
+        .unwrap();
     // A packet that waits for its own CPU to free it would hold pages, which would pass for the module's leak.
     fs::write("/proc/sys/net/core/skb_defer_max", "0").unwrap();
     true
 }
 
-/// Gives this thread a seccomp filter that fails one call with `EPERM`, or skips the case if the kernel has none.
+/// Gives this thread a seccomp filter that fails one call with `EPERM`.
 pub fn deny(call: libc::c_long) {
     use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_LD, BPF_RET, BPF_W};
-    let status = fs::read_to_string("/proc/self/status").unwrap();
-    crate::harness::require("CONFIG_SECCOMP", status.contains("Seccomp_filters:"));
     let rule = |code: u32, k: u32, jf: u8| libc::sock_filter {
         code: code as u16,
         jt: 0,

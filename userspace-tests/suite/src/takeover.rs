@@ -7,12 +7,8 @@ use std::{
     os::fd::{AsFd, AsRawFd},
 };
 
-use crate::{
-    counters::counters,
-    module,
-    pipe::{Reader, Writer},
-    task::wait_until,
-};
+pub use crate::pipe::{marked, system_pipe};
+use crate::{counters::counters, module, task::wait_until};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Maker {
@@ -29,22 +25,6 @@ pub fn maker(end: impl AsFd) -> Maker {
         true if counters(end).takeover == 1 => Maker::Takeover,
         true => Maker::Module,
     }
-}
-
-/// Runs `f` with this thread marked by these `BSDPIPE_PER_*` flags.
-pub fn marked<T>(marks: u32, f: impl FnOnce() -> T) -> T {
-    // SAFETY: The call takes no pointer.
-    let set = |flags: u32| unsafe { libc::personality(flags.into()) } as u32;
-    let old = set(marks);
-    let result = f();
-    set(old);
-    result
-}
-
-/// Whatever `pipe` gives.
-pub fn system_pipe() -> (Reader, Writer) {
-    let (reader, writer) = nix::unistd::pipe().unwrap();
-    (Reader::new(reader), Writer::new(writer))
 }
 
 /// How many functions the module has hooked.

@@ -2,9 +2,19 @@
 
 //! Holds a call in a page fault for as long as a test likes, with userfaultfd.
 
-use std::{ops::Range, os::fd::FromRawFd};
+use std::{
+    ops::Range,
+    os::fd::{FromRawFd, OwnedFd},
+};
 
-use crate::{pipe::ioctl, prelude::*};
+use nix::{errno::Errno, poll::PollFlags, unistd::read};
+
+use crate::{
+    memory::Mapping,
+    pipe::{End, Reader, Writer, ioctl},
+    sizes::{LARGE, PAGE},
+    task::{Call, wait_until},
+};
 
 // From linux/userfaultfd.h. Each argument is a row of 64-bit fields.
 const API_VERSION: u64 = 0xaa;

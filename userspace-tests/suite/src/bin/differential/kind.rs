@@ -2,8 +2,6 @@
 
 //! The kinds of pipe, how each is made, and the proof that it is of that kind.
 
-use std::os::fd::FromRawFd;
-
 use bsdpipe::Counters;
 use fastrand::Rng;
 use suite::{pipe::open_ends, prelude::*, takeover};
@@ -127,7 +125,7 @@ impl Kind {
     pub fn open(self) -> Ends {
         let (reader, writer) = self.marked(|| match self.way {
             _ if self.is_linux() || self.is_taken_over() => from_the_kernel(self.way),
-            Way::Pair if self.is_bulk => bulk_pair(),
+            Way::Pair if self.is_bulk => pipe::bulk_pair(),
             way => owned(way.open()),
         });
         let (reader, writer) = (self.checked(reader), self.checked(writer));
@@ -203,19 +201,4 @@ fn from_the_kernel(way: Way) -> (OwnedFd, OwnedFd) {
     let ends = owned(open_ends(&path).unwrap());
     fs::remove_file(path).unwrap();
     ends
-}
-
-fn bulk_pair() -> (OwnedFd, OwnedFd) {
-    let control = pipe::open(pipe::CONTROL, OFlag::O_RDONLY).unwrap();
-    let mut fds = [-1; 2];
-    let arguments = abi::bsdpipe_pair {
-        fds: fds.as_mut_ptr() as u64,
-        flags: abi::BSDPIPE_BULK,
-        ..Default::default()
-    };
-    // SAFETY: The call writes only to `fds`.
-    unsafe { pipe::ioctl(control, abi::BSDPIPE_PAIR, &raw const arguments as usize) }
-        .expect("a bulk pair");
-    // SAFETY: The call has just opened both, and nothing else owns them.
-    fds.map(|fd| unsafe { OwnedFd::from_raw_fd(fd) }).into()
 }

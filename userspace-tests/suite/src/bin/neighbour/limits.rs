@@ -2,7 +2,7 @@
 
 //! The bounds suit the machine. `host-tests/targets` also runs these in a guest of 1 GiB.
 
-use suite::{harness::require, prelude::*};
+use suite::prelude::*;
 
 use crate::kind::on_both;
 

@@ -2,10 +2,8 @@
 
 //! A loan never copies, dirties or faults in more of the writer's memory than Linux's `write` does.
 
-use std::path::Path;
-
 use libc::{MAP_PRIVATE, MAP_SHARED};
-use suite::{harness::require, memory::READ_WRITE, prelude::*};
+use suite::{memory::READ_WRITE, prelude::*};
 
 use crate::kind::{Confined, Kind, on_both};
 
@@ -139,7 +137,6 @@ fn copy_on_write_pages_stay_shared() {
 
 fn merged_pages_stay_merged() {
     const KSM: &str = "/sys/kernel/mm/ksm";
-    require("KSM", Path::new(KSM).exists());
     let set = |name, value| fs::write(format!("{KSM}/{name}"), value).unwrap();
     set("pages_to_scan", "1000");
     compare(|kind| {

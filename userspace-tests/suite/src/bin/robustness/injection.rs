@@ -3,10 +3,7 @@
 //! Fails each allocation and user copy of a call in turn. The call gives an error or falls back, and the stream stays
 //! whole. Only the debug kernel can do this.
 
-use std::{
-    io::Seek,
-    os::unix::{fs::FileExt, net::UnixStream},
-};
+use std::{io::Seek, os::unix::fs::FileExt};
 
 use nix::{
     fcntl::{FcntlArg, fcntl},
@@ -16,6 +13,7 @@ use suite::{
     pipe::linux_pipe,
     prelude::*,
     takeover::{self, Maker},
+    tracer::Tracer,
 };
 
 use crate::{
@@ -112,7 +110,9 @@ fn loading() {
     /// The count of steps varies a little from load to load.
     const MARGIN: usize = 10;
     let load = || module::load("nodes=2");
-    let (mut injector, inits) = (Injector::new(), Inits::watch());
+    let (mut injector, tracer) = (Injector::new(), Tracer::start());
+    tracer.set("events/initcall/initcall_start/enable", "1");
+    let inits = || tracer.text().matches("initcall_start:").count();
     module::unload_when_free();
     // The first load reads the image, which is no part of the call.
     load().unwrap();
@@ -123,13 +123,13 @@ fn loading() {
     let (mut failed_in_init, mut failed_before_init) = (0, 0);
     beside_users(|| {
         while failed_before_init < MARGIN {
-            let before = inits.count();
+            let before = inits();
             // The kernel's loader has many errors for a lack of memory.
             let result = injector.inject(load);
             assert!(result.is_ok() || injector.injected(), "{result:?}");
             match result {
                 Ok(()) => module::unload_when_free(),
-                Err(_) if inits.count() > before => failed_in_init += 1,
+                Err(_) if inits() > before => failed_in_init += 1,
                 Err(_) => failed_before_init += 1,
             }
             let step = injector.step;
@@ -141,31 +141,6 @@ fn loading() {
         failed_in_init > 0,
         "the module's own steps were not reached"
     );
-}
-
-/// Counts the calls of a module's `init`.
-struct Inits;
-
-impl Inits {
-    const INSTANCE: &str = "/sys/kernel/tracing/instances/inits";
-
-    fn watch() -> Self {
-        fs::create_dir(Self::INSTANCE).unwrap();
-        let switch = format!("{}/events/initcall/initcall_start/enable", Self::INSTANCE);
-        fs::write(switch, "1").unwrap();
-        Self
-    }
-
-    fn count(&self) -> usize {
-        let trace = fs::read_to_string(format!("{}/trace", Self::INSTANCE));
-        trace.unwrap().matches("initcall_start:").count()
-    }
-}
-
-impl Drop for Inits {
-    fn drop(&mut self) {
-        fs::remove_dir(Self::INSTANCE).unwrap();
-    }
 }
 
 fn mounting_and_naming() {
@@ -298,19 +273,7 @@ fn splicing_out(_: Splice) {
 /// Spliced, written and mapped pages, to each kind of destination.
 fn passing_pages_on(_: Splice) {
     const PART: usize = PAGE + 1;
-    let sockets = || {
-        let (reader, writer) = UnixStream::pair().unwrap();
-        (Reader::new(reader.into()), Writer::new(writer.into()))
-    };
-    let pair = || Way::Pair.open();
-    let destinations: [(fn() -> _, _); 5] = [
-        (sockets, true),
-        (linux_pipe, true),
-        (linux_pipe, false),
-        (pair, true),
-        (pair, false),
-    ];
-    for (open, consumes) in destinations {
+    for (open, consumes) in pipe::destinations() {
         on_a_pipe_at_every_step(|injector, reader, writer| {
             let ((mut copy, to), (from, mut feed)) = (open(), linux_pipe());
             feed.put_whole(PART);

@@ -10,17 +10,17 @@ use suite::{prelude::*, task::wait_limit};
 pub fn add(suite: &mut Suite) {
     cases!(suite.once: a_waiter_leaves_its_cpu_to_a_runnable_task);
     for urgent in [Side::Reader, Side::Writer] {
-        for copy in [Copying::Ring, Copying::Loan] {
-            let mut add = |name, case: fn(Side, Copying)| {
-                let name = format!("{}::{name}/{urgent:?}/{copy:?}", module_path!());
-                suite.once(&name.to_lowercase(), move || case(urgent, copy));
-            };
-            add(
-                "the_urgent_side_sleeps_while_the_other_is_preempted",
-                sleeps,
-            );
-            add("the_urgent_side_lets_the_one_it_preempted_go_on", yields);
-        }
+        let mut add = |name, case: fn(Side, Copying)| {
+            let name = format!("{}::{name}/{urgent:?}", module_path!());
+            suite.on_each(&name, &[Copying::Ring, Copying::Loan], move |copy| {
+                case(urgent, copy)
+            });
+        };
+        add(
+            "the_urgent_side_sleeps_while_the_other_is_preempted",
+            sleeps,
+        );
+        add("the_urgent_side_lets_the_one_it_preempted_go_on", yields);
     }
 }
 

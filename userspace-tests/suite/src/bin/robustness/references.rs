@@ -19,18 +19,7 @@ pub fn add(suite: &mut Suite) {
 
 /// The ring fills its pages over and over, but not one that a socket or another pipe has yet to deliver.
 fn a_page_that_was_passed_on_is_not_filled_again() {
-    let sockets = || {
-        let (reader, writer) = UnixStream::pair().unwrap();
-        (Reader::new(reader.into()), Writer::new(writer.into()))
-    };
-    let destinations: [(fn() -> _, _); 5] = [
-        (sockets, true),
-        (pipe::linux_pipe, true),
-        (pipe::linux_pipe, false),
-        (|| Way::Pair.open(), true),
-        (|| Way::Pair.open(), false),
-    ];
-    for (open, consumes) in destinations {
+    for (open, consumes) in pipe::destinations() {
         let ((mut reader, mut writer), (mut sink, to)) = (Way::Pair.open(), open());
         pipe::stream_until_the_ring_is_whole(&mut reader, &mut writer);
         sink.position = writer.position;

@@ -2,8 +2,6 @@
 
 //! Who gets a bulk pipe, and how large it is. The conformance suite compares one with Linux's pipe of that size.
 
-use std::os::fd::FromRawFd;
-
 use abi::{BSDPIPE_PER_BULK as BULK, BSDPIPE_PER_LAUNCHED as LAUNCHED, BSDPIPE_PER_LINUX as LINUX};
 use nix::fcntl::{FcntlArg, fcntl};
 use suite::{
@@ -43,8 +41,7 @@ fn kind(end: &OwnedFd) -> Kind {
         return Kind::Linux;
     }
     let size = fcntl(end, FcntlArg::F_GETPIPE_SZ).unwrap() as usize;
-    let text = fs::read_to_string(format!("/proc/self/fdinfo/{}", end.as_raw_fd())).unwrap();
-    match system::statistic(&text, "bsdpipe_bulk:") {
+    match counters(end).bulk {
         0 => Kind::Ordinary(size),
         _ => Kind::Bulk(size),
     }
@@ -56,18 +53,7 @@ fn by_mark(form: Form) -> OwnedFd {
 
 /// The reading end of a pair that was asked for with `BSDPIPE_BULK`.
 fn by_flag() -> OwnedFd {
-    let (control, mut fds) = (pipe::open(pipe::CONTROL, OFlag::O_RDONLY).unwrap(), [-1; 2]);
-    let request = abi::bsdpipe_pair {
-        fds: fds.as_mut_ptr() as u64,
-        flags: abi::BSDPIPE_BULK,
-        ..Default::default()
-    };
-    // SAFETY: The call writes only to `fds`.
-    let call = || unsafe { pipe::ioctl(control, abi::BSDPIPE_PAIR, &raw const request as usize) };
-    PLAIN.runs(call).unwrap();
-    // SAFETY: The call has just opened both, and nothing else owns them.
-    let [reader, _] = fds.map(|fd| unsafe { OwnedFd::from_raw_fd(fd) });
-    reader
+    PLAIN.runs(pipe::bulk_pair).0
 }
 
 fn the_mark_asks_for_a_bulk_pipe_wherever_takeover_gives_one() {

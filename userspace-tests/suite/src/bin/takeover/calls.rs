@@ -11,6 +11,7 @@ use nix::{
 use suite::{
     prelude::*,
     takeover::{Maker, maker, system_pipe},
+    tracer::Tracer,
 };
 
 pub fn add(suite: &mut Suite) {
@@ -79,13 +80,10 @@ fn only_the_pipes_of_takeover_refer_by_default() {
 
 /// With two users of a function, ftrace calls them in another way.
 fn the_calls_work_beside_the_function_tracer() {
-    const INSTANCE: &str = "/sys/kernel/tracing/instances/beside";
     module::set("takeover", "all");
     module::set("max_user_size", CAPACITY);
-    fs::create_dir(INSTANCE).unwrap();
     let functions = "create_pipe_files do_splice do_tee pipe_fcntl bsdpipe_ftrace_resume";
-    fs::write(format!("{INSTANCE}/set_ftrace_filter"), functions).unwrap();
-    fs::write(format!("{INSTANCE}/current_tracer"), "function").unwrap();
+    let tracer = Tracer::of_functions(functions).unwrap();
     let worked = Process::start(&[], || {
         let (mut reader, mut writer) = system_pipe();
         make_each_call(&mut reader, &mut writer);
@@ -97,9 +95,9 @@ fn the_calls_work_beside_the_function_tracer() {
         );
     })
     .succeeds();
-    let trace = fs::read_to_string(format!("{INSTANCE}/trace"));
-    fs::remove_dir(INSTANCE).unwrap();
-    assert!(worked && trace.unwrap().contains("do_tee"));
+    let trace = tracer.text();
+    drop(tracer);
+    assert!(worked && trace.contains("do_tee"));
 }
 
 /// The hook and then the call each look the descriptor up.
@@ -141,7 +139,8 @@ fn leave_to_read_a_file_is_asked_once() {
         InitFlags::FAN_CLASS_CONTENT | InitFlags::FAN_NONBLOCK,
         EventFFlags::O_RDONLY,
     );
-    require("fanotify", !matches!(group, Err(Errno::ENOSYS)));
+    // For vm/init, since this taints Debian's kernels.
+    fs::write("/run/used-fanotify", "").unwrap();
     let (group, path) = (group.unwrap(), "/tmp/watched");
     fs::write(path, "ab").unwrap();
     let (add, mask) = (MarkFlags::FAN_MARK_ADD, MaskFlags::FAN_ACCESS_PERM);

@@ -2,12 +2,13 @@
 
 //! FIFOs on other file systems.
 
-use std::{os::unix::fs::MetadataExt, sync::Barrier, time::UNIX_EPOCH};
+use std::{os::unix::fs::MetadataExt, sync::Barrier};
 
 use abi::BSDPIPE_PER_LINUX as LINUX;
 use nix::{
     fcntl::{self, SpliceFFlags},
-    mount::{MsFlags, mount},
+    mount::MsFlags,
+    sys::time::TimeSpec,
 };
 use suite::{
     prelude::*,
@@ -33,7 +34,7 @@ pub fn new_fifo() -> String {
     static COUNT: AtomicUsize = AtomicUsize::new(0);
     let number = COUNT.fetch_add(1, Ordering::Relaxed);
     let path = format!("/dev/shm/fifo-{}-{number}", std::process::id());
-    nix::unistd::mkfifo(path.as_str(), nix::sys::stat::Mode::S_IRWXU).unwrap();
+    pipe::make_fifo(&path).unwrap();
     path
 }
 
@@ -132,24 +133,18 @@ fn an_open_that_fails_leaves_no_trace() {
     takeover::end();
 }
 
+fn zero_the_times(end: impl AsFd) {
+    nix::sys::stat::futimens(end, &TimeSpec::new(0, 0), &TimeSpec::new(0, 0)).unwrap();
+}
+
 fn the_file_system_keeps_the_times() {
     module::set("takeover", "all");
     // Whether a transfer moves the access time and the modification time.
     let moved = |(marks, kind): (u32, Maker), flags: MsFlags| {
-        mount(
-            Some("none"),
-            "/mnt",
-            Some("tmpfs"),
-            MsFlags::empty(),
-            None::<&str>,
-        )
-        .unwrap();
+        system::mount_new("tmpfs", "/mnt", "").unwrap();
         pipe::make_fifo("/mnt/fifo").unwrap();
         let (mut reader, mut writer) = marked(marks, || pipe::open_ends("/mnt/fifo")).unwrap();
-        let times = fs::FileTimes::new()
-            .set_accessed(UNIX_EPOCH)
-            .set_modified(UNIX_EPOCH);
-        writer.duplicate().set_times(times).unwrap();
+        zero_the_times(&writer);
         system::change_mount("/mnt", MsFlags::MS_REMOUNT | MsFlags::MS_BIND | flags);
         writer.put_whole(1);
         reader.get_exactly(1);
@@ -175,10 +170,7 @@ fn splicing_leaves_the_times_alone() {
     for (marks, kind) in MARKS {
         let path = new_fifo();
         let (reader, writer) = marked(marks, || pipe::open_ends(&path)).unwrap();
-        let times = fs::FileTimes::new()
-            .set_accessed(UNIX_EPOCH)
-            .set_modified(UNIX_EPOCH);
-        writer.duplicate().set_times(times).unwrap();
+        zero_the_times(&writer);
         let flags = SpliceFFlags::empty();
         assert_eq!(
             fcntl::vmsplice(&writer, &[IoSlice::new(b"a")], flags),

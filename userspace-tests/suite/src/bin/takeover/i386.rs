@@ -2,7 +2,7 @@
 
 //! The calls of 32-bit x86 programs, which have entries of their own.
 
-use std::{arch::asm, path::Path};
+use std::arch::asm;
 
 use suite::{
     memory::READ_WRITE,
@@ -36,10 +36,6 @@ unsafe fn call_32(number: i32, arguments: [usize; 5]) -> i32 {
 
 fn the_calls_work_for_32_bit_programs() {
     let (pipe2, fcntl64, sendfile64, splice, tee, vmsplice) = (331, 221, 239, 313, 315, 316);
-    require(
-        "CONFIG_IA32_EMULATION",
-        Path::new("/proc/sys/abi/vsyscall32").exists(),
-    );
     module::set("takeover", "all");
     let low = Mapping::new(PAGE, READ_WRITE, libc::MAP_PRIVATE | libc::MAP_32BIT, None);
     // SAFETY: Each pointer below is into `low`.

@@ -5,12 +5,13 @@
 //! `memory.high` can hold it there. The kernel throttles a task inside a system call once that call has twice charged
 //! a batch of pages over the limit. An open in a new cgroup charges one batch for its `struct file`. A FUSE mount
 //! in its path then holds it while it is moved to a second cgroup, where the pipe needs another.
+//!
+//! That sleep lasts two seconds, which may be less than the hooks take. So the task is given `SCHED_DEADLINE`: one
+//! that wakes after its deadline, which is shorter than its period, does not run until the next period.
 
-use nix::mount::{MsFlags, mount};
 use suite::{
     prelude::*,
-    takeover,
-    task::{holds_within, wait_limit},
+    takeover::{self, Maker, maker},
 };
 
 use crate::fifos::new_fifo;
@@ -27,14 +28,7 @@ impl Gate {
         let gate = Self(pipe::open("/dev/fuse", OFlag::O_RDWR).unwrap());
         let fd = gate.0.as_raw_fd();
         let options = format!("fd={fd},rootmode=40755,user_id=0,group_id=0,default_permissions");
-        mount(
-            Some("none"),
-            "/mnt",
-            Some("fuse"),
-            MsFlags::empty(),
-            Some(options.as_str()),
-        )
-        .unwrap();
+        system::mount_new("fuse", "/mnt", &options).unwrap();
         // The start of `struct fuse_init_out`: the protocol's version.
         gate.reply(gate.next_request(), &[7, 31]);
         gate
@@ -71,10 +65,32 @@ fn throttling_cgroup(name: &str) -> String {
     path
 }
 
+const DEADLINE: Duration = Duration::from_millis(100);
+
+fn schedule(process: &Process, policy: i32, period: Duration) {
+    const LIMIT: &str = "/proc/sys/kernel/sched_deadline_period_max_us";
+    fs::write(LIMIT, u32::MAX.to_string()).unwrap();
+    let [deadline, period] = [DEADLINE, period].map(|time| time.as_nanos() as u64);
+    // `struct sched_attr`, in its first version of 48 bytes.
+    let attributes = [
+        48 | ((policy as u64) << 32),
+        0,
+        0,
+        deadline / 2,
+        deadline,
+        period,
+    ];
+    let id = process.id().as_raw();
+    // SAFETY: The call only reads the attributes.
+    Errno::result(unsafe { libc::syscall(libc::SYS_sched_setattr, id, &attributes, 0) }).unwrap();
+}
+
 fn a_fifo_has_one_pipe_though_an_open_sleeps_while_the_hooks_go_in() {
     let (gate, path, spare) = (Gate::mount(), new_fifo(), new_fifo());
     let through_gate = format!("/mnt/..{path}");
     let cgroups = ["file", "pipe"].map(throttling_cgroup);
+    // The first switch after a load waits for an RCU-tasks grace period, which a held task would never let end.
+    module::set("takeover", "all");
     takeover::end();
 
     let opener = Process::start(&[], || {
@@ -96,25 +112,28 @@ fn a_fifo_has_one_pipe_though_an_open_sleeps_while_the_hooks_go_in() {
         opener.id().to_string(),
     )
     .unwrap();
+    schedule(&opener, libc::SCHED_DEADLINE, DEADLINE);
     gate.describe_root(request);
-    let was_held = holds_within(wait_limit(), || {
+    let is_held = || {
         let stack = fs::read_to_string(format!("/proc/{}/stack", opener.id())).unwrap();
         stack.contains("over_high") && stack.contains("fifo_open")
-    });
+    };
+    wait_until("the open is throttled", is_held);
+    schedule(
+        &opener,
+        libc::SCHED_DEADLINE,
+        system::scaled(Duration::from_secs(60)),
+    );
 
     module::set("takeover", "all");
     let end = pipe::open(&path, OFlag::O_RDWR).unwrap();
-    assert_eq!(write(&end, b"x"), Ok(1));
+    let was_held = is_held();
     for cgroup in &cgroups {
         fs::write(format!("{cgroup}/memory.high"), "max").unwrap();
     }
-    let has_one_pipe = opener.ends_within(wait_limit());
-    match has_one_pipe {
-        true => opener.finish(),
-        false => opener.kill(),
-    }
+    schedule(&opener, libc::SCHED_OTHER, DEADLINE);
+    assert_eq!((was_held, maker(&end)), (true, Maker::Linux));
+    assert_eq!(write(&end, b"x"), Ok(1));
+    opener.finish();
     cgroups.iter().try_for_each(fs::remove_dir).unwrap();
-    assert!(has_one_pipe, "the byte has not reached the other open");
-    // The kernel holds it for only two seconds, which a busy host may miss.
-    require("an open that was seen asleep", was_held);
 }

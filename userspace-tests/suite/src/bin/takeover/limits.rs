@@ -33,31 +33,22 @@ fn sizes((reader, _): (Reader, Writer)) -> [nix::Result<i32>; 3] {
 }
 
 fn the_kernels_setting_bounds_a_pipe() {
-    const SETTING: &str = "/proc/sys/fs/pipe-max-size";
-    let old = fs::read(SETTING).unwrap();
-    let refused = Err(Errno::EPERM);
-    let holds = |expected| {
-        Process::start(&[], || {
+    let (size, refused) = (|bytes: usize| Ok(bytes as i32), Err(Errno::EPERM));
+    // The first is set with no hook to see it, and the kernel rounds it up.
+    takeover::end();
+    for (limit, expected) in [
+        (3 * MIB, [size(CAPACITY), size(4 * MIB), refused]),
+        (PAGE, [size(PAGE), refused, refused]),
+    ] {
+        with_settings(&[("pipe-max-size", limit)], || {
+            module::set("takeover", "all");
             system::become_user(USER);
             let ours = system_pipe();
             assert_eq!(maker(&ours.0), Maker::Takeover);
             assert_eq!([ours, pipe::linux_pipe()].map(sizes), [expected; 2]);
-            assert_eq!(
-                sizes(Way::Pair.open()),
-                [Ok(CAPACITY as i32), refused, refused]
-            );
-        })
-        .succeeds()
-    };
-    // The first is set with no hook to see it, and the kernel rounds it up.
-    takeover::end();
-    fs::write(SETTING, (3 * MIB).to_string()).unwrap();
-    module::set("takeover", "all");
-    let raised = holds([Ok(CAPACITY as i32), Ok(4 * MIB as i32), refused]);
-    fs::write(SETTING, PAGE.to_string()).unwrap();
-    let lowered = holds([Ok(PAGE as i32), refused, refused]);
-    fs::write(SETTING, old).unwrap();
-    assert!(raised && lowered);
+            assert_eq!(sizes(Way::Pair.open()), [size(CAPACITY), refused, refused]);
+        });
+    }
 }
 
 fn past_the_users_bound_pipes_are_linuxs() {

@@ -129,7 +129,6 @@ fn a_notification_pipe_is_linuxs() {
 
 fn a_core_dump_goes_through_linuxs_pipe() {
     const PATTERN: &str = "/proc/sys/kernel/core_pattern";
-    require("CONFIG_COREDUMP", Path::new(PATTERN).exists());
     module::set("takeover", "all");
     let script =
         "cat /proc/self/fdinfo/0 >/tmp/core-pipe; cat >/tmp/core-part; mv /tmp/core-part /tmp/core";
