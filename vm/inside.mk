@@ -27,7 +27,7 @@ shared_tests = CLAIMS=$$claims $(call guest_tests,,$(ARGS))
 two_vms = claims=$$(mktemp -d); $(call beside,$(shared_tests)) $(call beside,$(1) $(shared_tests))
 # Most hardware copies with `rep movsb`, which stops at a fault in another way. Under KVM the host decides.
 has_erms = grep -qwE "erms|bsdpipe_vm=kvm" /proc/cpuinfo /proc/cmdline &&
-bad_buffers = bad_buffer a_faulting_ unmapping_the_buffer truncating_the_file
+bad_buffers = bad_buffer sequences_agree/pair a_faulting_ unmapping_the_buffer truncating_the_file
 erms_tests = { ERMS=1 $(call guest_tests,$(has_erms),$(bad_buffers)) } | sed '/ \.\.\. /s/^test /&ERMS=1 /';
 tally = vm/tally $(KERNEL)-$(BSDPIPE_ARCH)
 kbuild = kernel=$$(vm/kernel $(KERNEL)); mkdir -p $(1); \

@@ -180,7 +180,6 @@ long pipe_tee(int in, int out, size_t length, unsigned flags);
 /* Connected sockets, of a type such as SOCK_STREAM: sockets.c. */
 
 struct pipe unix_sockets(int type);
-/* Skips the case on a kernel that has no IP. */
 struct pipe loopback_sockets(int type);
 
 /* An ext4 file system on the VM's scratch disk: disk.c. */
@@ -217,6 +216,8 @@ long received(struct pipe *pipe, long result);
 
 long queued(int fd);
 int events(int fd);
+/* Makes it non-blocking, and gives an epoll instance that has it with EPOLLET. */
+int watch_edges(int fd, unsigned wanted);
 void add_flags(int fd, int flags);
 void remove_flags(int fd, int flags);
 int reopen(int fd, int flags);

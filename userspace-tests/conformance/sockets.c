@@ -16,10 +16,8 @@ struct pipe unix_sockets(int type)
 struct pipe loopback_sockets(int type)
 {
 	struct sockaddr_in address = { .sin_family = AF_INET, .sin_addr.s_addr = htonl(INADDR_LOOPBACK) };
-	int bound = socket(AF_INET, type, 0);
+	int bound = TRY(socket(AF_INET, type, 0));
 
-	if (bound < 0 && errno == EAFNOSUPPORT)
-		_exit(SKIP_STATUS);
 	/* The guest boots with it down. */
 	TRY(ioctl(bound, SIOCSIFFLAGS, &(struct ifreq){ .ifr_name = "lo", .ifr_flags = IFF_UP }));
 	TRY(bind(bound, &address, sizeof(address)));

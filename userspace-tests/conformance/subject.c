@@ -78,7 +78,8 @@ const char *new_name(void)
 	char *path;
 
 	if (subject.way == DEVICE) {
-		TRY(asprintf(&path, "/dev/bsdpipe%d", count++));
+		/* There are four, so a case that needs more closes the earlier ones. */
+		TRY(asprintf(&path, "/dev/bsdpipe%d", count++ % 4));
 		return path;
 	}
 	TRY(asprintf(&path, "%s/%d-%d", needs_ioctls() ? BSDPIPE_FIFOS : LINUX_FIFOS, getpid(), count++));

@@ -2,6 +2,7 @@
 /* Checked reads and writes, and small probes of a descriptor. */
 #include <sched.h>
 #include <stdint.h>
+#include <sys/epoll.h>
 #include <sys/mman.h>
 
 #include "case.h"
@@ -87,6 +88,15 @@ int events(int fd)
 
 	TRY(poll(&asked, 1, 0));
 	return asked.revents;
+}
+
+int watch_edges(int fd, unsigned wanted)
+{
+	int epoll = TRY(epoll_create1(0));
+
+	add_flags(fd, O_NONBLOCK);
+	TRY(epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = wanted | EPOLLET }));
+	return epoll;
 }
 
 void add_flags(int fd, int flags)

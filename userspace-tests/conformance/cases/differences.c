@@ -138,7 +138,7 @@ CASE(differs_in_refusing_sendfile_from_a_socket, ALL | ON_ANY_BSDPIPE)
 	DIFFERS_UNLESS_TAKEOVER(sendfile(p.w, sockets.r, NULL, PAGE), 10, -EINVAL);
 }
 
-/* The rest of this promise is in writers.c. */
+/* The rest of this promise is in rivals.c. */
 CASE(differs_in_that_no_bytes_join_a_write_that_is_half_done, ALL | BULK)
 {
 	struct pipe p = new_pipe(0);

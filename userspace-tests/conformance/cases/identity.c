@@ -131,14 +131,6 @@ CASE(calls_on_ranges_are_refused, PAIR | FIFO)
 	SEE(sync_file_range(p.w, 0, 0, 0));
 }
 
-CASE(calls_on_the_wrong_end_are_refused, ALL)
-{
-	struct pipe p = new_pipe(0);
-
-	SEE(read(p.w, scratch, 1));
-	SEE(write(p.r, stream, 1));
-}
-
 CASE(calls_on_any_descriptor_work, ALL)
 {
 	struct pipe p = new_pipe(0);
@@ -150,21 +142,6 @@ CASE(calls_on_any_descriptor_work, ALL)
 	add_flags(p.w, O_APPEND);
 	SEE(put(&p, 5));
 	SEE(get(&p, PAGE));
-}
-
-CASE(fionread_counts_on_both_ends, ALL | LENDS)
-{
-	struct pipe p = new_pipe(0);
-
-	SEE(queued(p.r));
-	put(&p, LENDABLE + 3);
-	SEE(queued(p.r));
-	get(&p, 10);
-	SEE(queued(p.w));
-	SEE(ioctl(p.r, FIONREAD, NULL));
-	prove_path(p.r);
-	close(p.w);
-	SEE(queued(p.r));
 }
 
 CASE(fionread_shows_a_full_pipe_while_a_large_writer_is_blocked, ALL | LENDS)

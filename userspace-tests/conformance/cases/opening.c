@@ -26,17 +26,6 @@ CASE(open_for_writing_waits_for_a_reader_even_one_that_closes_at_once, NAMED)
 	SEE(events(finish(second)));
 }
 
-CASE(open_without_blocking_needs_a_reader_to_write, NAMED)
-{
-	const char *path = new_name();
-
-	SEE(open(path, O_WRONLY | O_NONBLOCK));
-	int reader = TRY(open(path, O_RDONLY | O_NONBLOCK));
-	SEE(close(open(path, O_WRONLY | O_NONBLOCK)));
-	close(reader);
-	SEE(open(path, O_WRONLY | O_NONBLOCK));
-}
-
 CASE(open_for_both_never_waits_and_is_its_own_partner, NAMED)
 {
 	const char *path = new_name();
@@ -132,27 +121,6 @@ CASE(open_for_direct_io_is_refused, ALL)
 	SEE(reopen(new_pipe(0).w, O_WRONLY | O_DIRECT));
 }
 
-CASE(open_of_the_path_alone_is_no_partner, NAMED)
-{
-	const char *path = new_name();
-
-	TRY(open(path, O_PATH));
-	SEE(open(path, O_WRONLY | O_NONBLOCK));
-}
-
-CASE(reopen_gives_the_same_pipe_in_any_direction, ALL | LENDS)
-{
-	struct pipe p = new_pipe(0);
-	struct pipe crossed = { .r = TRY(reopen(p.w, O_RDONLY)), .w = TRY(reopen(p.r, O_WRONLY)) };
-
-	close(p.r);
-	close(p.w);
-	SEE(put(&crossed, LENDABLE));
-	SEE(get(&crossed, LARGE));
-	prove_path(crossed.r);
-	SEE(events(reopen(crossed.r, O_RDWR)));
-}
-
 CASE(reopen_has_flags_of_its_own, ALL)
 {
 	struct pipe p = new_pipe(0);
@@ -175,37 +143,6 @@ CASE(reopen_never_waits, PAIR)
 	SEE(events(reopen(no_writer.r, O_RDONLY | O_NONBLOCK)));
 	SEE(events(reopen(no_reader.w, O_WRONLY)));
 	SEE(events(reopen(no_reader.w, O_WRONLY | O_NONBLOCK)));
-}
-
-CASE(reopen_brings_a_side_back, PAIR)
-{
-	struct pipe p = new_pipe(O_NONBLOCK);
-
-	put(&p, 10);
-	close(p.r);
-	SEE(put(&p, 1));
-	p.r = TRY(reopen(p.w, O_RDONLY | O_NONBLOCK));
-	SEE(put(&p, 1));
-	close(p.w);
-	SEE(get(&p, PAGE));
-	p.w = TRY(reopen(p.r, O_WRONLY));
-	SEE(get(&p, PAGE));
-	SEE(events(p.r));
-}
-
-CASE(reopen_after_the_last_close_gives_an_empty_pipe, PAIR)
-{
-	struct pipe p = new_pipe(0);
-	int path = TRY(reopen(p.r, O_PATH));
-
-	put(&p, 10);
-	close(p.r);
-	close(p.w);
-	int fd = TRY(reopen(path, O_RDWR | O_NONBLOCK));
-	p = (struct pipe){ .r = fd, .w = fd };
-	SEE(get(&p, PAGE));
-	SEE(put(&p, 5));
-	SEE(get(&p, PAGE));
 }
 
 CASE(reopen_checks_permissions, ALL)

@@ -167,65 +167,14 @@ CASE(spliced_pages_outlast_truncation_and_unmapping, ALL | SPLICES)
 	prove_references(p.r, 2 * LENDABLE);
 }
 
-CASE(spliced_pages_keep_their_order_among_bytes_and_packets, ALL | SPLICES)
-{
-	static const size_t steps[] = { 1, 7, PAGE - 1, PAGE + 1, LARGE };
-	struct pipe p = new_pipe(0), copy = new_pipe(0);
-	int file = stream_file(STREAM_SIZE);
-
-	for (size_t i = 0; i < LENGTH(steps); i++) {
-		put(&p, 10);
-		sent(&p, pipe_splice(file, &(off_t){ p.sent }, p.w, NULL, PAGE + 100, 0));
-		put(&p, PAGE + 20);
-		vmsplice_in(&p, 1, 0);
-		put(&p, 30);
-		sent(&p, sendfile(p.w, file, &(off_t){ p.sent }, 2 * PAGE));
-		add_flags(p.w, O_DIRECT);
-		put(&p, 40);
-		remove_flags(p.w, O_DIRECT);
-		vmsplice_in(&p, 50, 0);
-		SEE(queued(p.r));
-		/* These stop short of the packet, which a partial read would cut. */
-		for (int round = 0; round < 3 && steps[i] < LARGE; round++) {
-			copy.received = p.received;
-			SEE(pipe_tee(p.r, copy.w, steps[i] + 5, 0));
-			SEE(get(&copy, LARGE));
-			SEE(get(&p, steps[i]));
-		}
-		copy.received = p.received;
-		SEE(pipe_tee(p.r, copy.w, LARGE, 0));
-		while (p.received < p.sent)
-			MUST(SEE(get(&p, LARGE)) == get(&copy, LARGE));
-	}
-	prove_references(p.r, LENGTH(steps) * 3 * PAGE);
-}
-
-CASE(tiny_spliced_pages_take_a_slot_each, ALL | SPLICES)
+CASE(a_read_of_one_spliced_byte_frees_a_slot_and_wakes_a_writer, ALL | SPLICES)
 {
 	struct pipe p = new_pipe(0);
-	struct iovec bytes[100];
 
 	while (vmsplice_in(&p, 1, SPLICE_F_NONBLOCK) == 1) {}
-	SEE(queued(p.r));
-	SEE(events(p.r));
-	SEE(events(p.w));
-	SEE(write(reopen(p.w, O_WRONLY | O_NONBLOCK), stream, 1));
-	SEE(pipe_set_size(p.w, CAPACITY / 2));
 	struct call *writer = start_put(&p, 1);
 	SEE(blocks(writer));
 	SEE(get(&p, 1));
 	SEE(finish(writer));
-	SEE(get(&p, CAPACITY / PAGE / 2));
-	SEE(events(p.w));
-	SEE(pipe_set_size(p.w, CAPACITY / 2));
 	SEE(get(&p, LARGE));
-
-	for (size_t i = 0; i < LENGTH(bytes); i++)
-		bytes[i] = (struct iovec){ stream + p.sent + i, 1 };
-	SEE(sent(&p, pipe_vmsplice(p.w, bytes, LENGTH(bytes), 0)));
-	SEE(get(&p, LARGE));
-	SEE(pipe_set_size(p.w, CAPACITY));
-	while (vmsplice_in(&p, 1, SPLICE_F_NONBLOCK) == 1) {}
-	SEE(get(&p, LARGE));
-	prove_references(p.r, p.received - 1);
 }

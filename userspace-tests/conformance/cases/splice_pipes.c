@@ -2,37 +2,11 @@
 /* splice and tee from one pipe to another. */
 #include "case.h"
 
-static long run_tee(struct call *call)
-{
-	return pipe_tee(call->in, call->out, call->length, 0);
-}
-
 /* Fills `to`, and puts in `from` the bytes that come next. */
 static void fill_and_follow(struct pipe *to, struct pipe *from, size_t length)
 {
 	from->sent = from->received = put(to, CAPACITY);
 	put(from, length);
-}
-
-BETWEEN_PIPES(splice_moves_what_is_there, ALL)
-{
-	put(&from, LENDABLE + 10);
-	SEE(move(&from, &to, 0, 0));
-	SEE(move(&from, &to, 3, SPLICE_F_MOVE | SPLICE_F_MORE));
-	SEE(move(&from, &to, LARGE, 0));
-	SEE(queued(from.r));
-	SEE(get(&to, LARGE));
-	close(from.w);
-	SEE(move(&from, &to, LARGE, 0));
-}
-
-BETWEEN_PIPES(splice_moves_what_fits, ALL)
-{
-	fill_and_follow(&to, &from, LENDABLE);
-	get(&to, 2 * PAGE);
-	SEE(move(&from, &to, LARGE, 0));
-	SEE(queued(from.r));
-	SEE(get(&to, LARGE));
 }
 
 BETWEEN_PIPES(splice_carries_a_large_write, ALL | LENDS)
@@ -42,16 +16,6 @@ BETWEEN_PIPES(splice_carries_a_large_write, ALL | LENDS)
 	while (to.received < LARGE)
 		get_all(&to, TRY(move(&from, &to, LARGE, 0)));
 	SEE(finish(writer));
-}
-
-BETWEEN_PIPES(splice_with_the_nonblock_flag, ALL)
-{
-	SEE(move(&from, &to, PAGE, SPLICE_F_NONBLOCK));
-	fill_and_follow(&to, &from, 10);
-	SEE(move(&from, &to, PAGE, SPLICE_F_NONBLOCK));
-	get(&to, PAGE);
-	SEE(move(&from, &to, PAGE, SPLICE_F_NONBLOCK));
-	SEE(get(&to, LARGE));
 }
 
 BETWEEN_PIPES(splice_with_either_end_nonblocking, ALL)
@@ -107,49 +71,6 @@ BETWEEN_PIPES(splice_that_waits_for_room_blocks_nobody, ALL)
 	SEE(get(&to, PAGE));
 }
 
-BETWEEN_PIPES(splice_is_interrupted_and_loses_nothing, ALL)
-{
-	struct call *mover = start_splice(from.r, to.w);
-
-	interrupt(mover, 0);
-	SEE(finish(mover));
-	fill_and_follow(&to, &from, 10);
-	mover = start_splice(from.r, to.w);
-	interrupt(mover, 0);
-	SEE(finish(mover));
-	SEE(get(&from, PAGE));
-	SEE(get(&to, LARGE));
-}
-
-BETWEEN_PIPES(splice_wakes_at_end_of_file, ALL)
-{
-	struct call *mover = start_splice(from.r, to.w);
-
-	close(from.w);
-	SEE(finish(mover));
-}
-
-BETWEEN_PIPES(splice_with_no_reader_loses_nothing, ALL)
-{
-	fill_and_follow(&to, &from, 10);
-	struct call *mover = start_splice(from.r, to.w);
-
-	close(to.r);
-	SEE(finish(mover));
-	SEE(got_sigpipe());
-	SEE(move(&from, &to, PAGE, 0));
-	SEE(got_sigpipe());
-	SEE(get(&from, PAGE));
-}
-
-BETWEEN_PIPES(splice_and_tee_look_at_the_source_first, PAIR | NEEDS_TAKEOVER)
-{
-	close(to.r);
-	SEE(move(&from, &to, PAGE, SPLICE_F_NONBLOCK));
-	SEE(pipe_tee(from.r, to.w, PAGE, SPLICE_F_NONBLOCK));
-	SEE(got_sigpipe());
-}
-
 BETWEEN_PIPES(splice_and_tee_at_end_of_file_still_need_a_reader, ALL)
 {
 	close(from.w);
@@ -194,38 +115,6 @@ CASE(splice_between_two_refuses_bad_arguments, ALL | SPLICES)
 	SEE(move(&from, &from, 1, 0));
 	SEE(move(&from, &to, 1, 0x100));
 	SEE(get(&from, PAGE));
-}
-
-BETWEEN_PIPES(tee_copies_and_consumes_nothing, ALL)
-{
-	put(&from, LENDABLE + 10);
-	SEE(pipe_tee(from.r, to.w, 0, 0));
-	SEE(pipe_tee(from.r, to.w, 3, 0));
-	SEE(get(&to, LARGE));
-	to.received = 0;
-	SEE(pipe_tee(from.r, to.w, LARGE, 0));
-	SEE(get(&to, LARGE));
-	SEE(get(&from, LARGE));
-	SEE(pipe_tee(from.r, to.w, LARGE, SPLICE_F_NONBLOCK));
-	close(from.w);
-	SEE(pipe_tee(from.r, to.w, LARGE, 0));
-}
-
-BETWEEN_PIPES(tee_waits_for_data_and_for_room, ALL)
-{
-	from.sent = put(&to, CAPACITY);
-	struct call *copier = START(run_tee, .in = from.r, .out = to.w, .length = LARGE);
-
-	SEE(blocks(copier));
-	put(&from, 2 * PAGE);
-	SEE(blocks(copier));
-	SEE(pipe_tee(from.r, to.w, LARGE, SPLICE_F_NONBLOCK));
-	get(&to, PAGE);
-	SEE(finish(copier));
-	SEE(get(&to, LARGE));
-	close(to.r);
-	SEE(pipe_tee(from.r, to.w, LARGE, 0));
-	SEE(got_sigpipe());
 }
 
 CASE(tee_copies_a_large_write, ALL | LENDS | SPLICES)

@@ -21,19 +21,6 @@ CASE(splice_from_a_socket, ALL | SPLICES)
 	SEE(pipe_splice(sockets.r, NULL, p.w, NULL, LARGE, 0));
 }
 
-CASE(splice_from_a_socket_leaves_there_what_does_not_fit, ALL | SPLICES)
-{
-	struct pipe p = full_pipe(0), sockets = unix_sockets(SOCK_STREAM);
-
-	sockets.sent = p.sent;
-	put(&sockets, LENDABLE);
-	close(sockets.w);
-	get(&p, PAGE);
-	while (SEE(pipe_splice(sockets.r, NULL, p.w, NULL, LARGE, 0)) > 0)
-		SEE(get(&p, LARGE));
-	SEE(p.received);
-}
-
 CASE(splice_to_a_socket, ALL | SPLICES)
 {
 	struct pipe p = new_pipe(0), sockets = unix_sockets(SOCK_STREAM);

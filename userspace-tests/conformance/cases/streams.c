@@ -122,15 +122,6 @@ CASE(stream_of_records_is_read_in_whole_records_by_reads_of_the_capacity, PAIR |
 	SEE(p.received);
 }
 
-static int watch_edges(int fd, unsigned wanted)
-{
-	int epoll = TRY(epoll_create1(0));
-
-	add_flags(fd, O_NONBLOCK);
-	TRY(epoll_ctl(epoll, EPOLL_CTL_ADD, fd, &(struct epoll_event){ .events = wanted | EPOLLET }));
-	return epoll;
-}
-
 /* Such a write always fills the pipe, so another edge must come. */
 CASE(stream_needs_only_one_write_of_the_capacity_for_each_edge, PAIR | BULK)
 {

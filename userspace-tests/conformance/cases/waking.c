@@ -1,44 +1,20 @@
 // SPDX-License-Identifier: GPL-2.0
-/* What ends a wait: a signal, room, data or a close. */
+/* Signals to a large write, and which of several waiters room, data or a close wakes. */
 #include "case.h"
 
 enum { WAITERS = 4 };
 
-CASE(signal_interrupts_a_read, ALL)
+CASE(signal_interrupts_a_large_write_that_has_moved_nothing, ALL | LENDS)
 {
-	struct pipe p = new_pipe(0);
-	struct call *reader = start_get(&p, PAGE);
-
-	interrupt(reader, 0);
-	SEE(finish(reader));
-}
-
-CASE(signal_restarts_a_read, ALL)
-{
-	struct pipe p = new_pipe(0);
-	struct call *reader = start_get(&p, PAGE);
-
-	interrupt(reader, SA_RESTART);
-	SEE(blocks(reader));
-	put(&p, 10);
-	SEE(finish(reader));
-}
-
-CASE(signal_interrupts_a_write_that_has_moved_nothing, ALL | LENDS)
-{
-	static const size_t lengths[] = { 1, LARGE };
 	struct pipe p = full_pipe(0);
+	struct call *writer = start_put(&p, LARGE);
 
-	for (size_t i = 0; i < LENGTH(lengths); i++) {
-		struct call *writer = start_put(&p, lengths[i]);
-
-		interrupt(writer, 0);
-		SEE(finish(writer));
-	}
+	interrupt(writer, 0);
+	SEE(finish(writer));
 	SEE(get(&p, LARGE));
 }
 
-CASE(signal_restarts_a_write_that_has_moved_nothing, ALL | LENDS)
+CASE(signal_restarts_a_large_write_that_has_moved_nothing, ALL | LENDS)
 {
 	struct pipe p = full_pipe(0);
 	struct call *writer = start_put(&p, LARGE);
@@ -49,18 +25,6 @@ CASE(signal_restarts_a_write_that_has_moved_nothing, ALL | LENDS)
 	SEE(finish(writer));
 }
 
-CASE(signal_gives_the_count_that_the_reader_will_get, ALL | LENDS)
-{
-	struct pipe p = new_pipe(0);
-	struct call *writer = start_put(&p, LARGE);
-
-	interrupt(writer, SA_RESTART);
-	SEE(finish(writer));
-	prove_path(p.r);
-	close(p.w);
-	SEE(get_all(&p, LARGE));
-}
-
 CASE(signal_counts_what_was_read_meanwhile, ALL | LENDS)
 {
 	struct pipe p = new_pipe(0);
@@ -68,7 +32,7 @@ CASE(signal_counts_what_was_read_meanwhile, ALL | LENDS)
 
 	SEE(get_all(&p, LENDABLE));
 	SEE(blocks(writer));
-	interrupt(writer, 0);
+	interrupt(writer, SA_RESTART);
 	SEE(finish(writer));
 	prove_path(p.r);
 	close(p.w);

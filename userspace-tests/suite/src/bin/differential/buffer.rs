@@ -33,7 +33,7 @@ pub fn near_an_edge(random: &mut Rng, pages: usize) -> usize {
 pub struct Buffer {
     pub start: usize,
     pub length: usize,
-    /// For a vector, the length of its parts. The last takes what is left.
+    /// For a vector, the length of its parts. The second is empty, and the last takes what is left.
     pub part: Option<usize>,
 }
 
@@ -89,6 +89,7 @@ impl Memory {
         let (mut parts, mut done) = (Vec::new(), 0);
         while parts.is_empty() || done < buffer.length {
             let part = buffer.part.filter(|_| parts.len() + 1 < MOST_PARTS);
+            let part = part.map(|part| if parts.len() == 1 { 0 } else { part });
             let length = part.unwrap_or(LONGEST).min(buffer.length - done);
             parts.push(libc::iovec {
                 iov_base: (self.0.address() + buffer.start + done) as *mut _,

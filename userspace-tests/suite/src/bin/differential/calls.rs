@@ -48,8 +48,24 @@ impl Descriptor {
         self.fd.as_raw_fd()
     }
 
+    pub fn flags(&self) -> OFlag {
+        OFlag::from_bits_retain(fcntl(self, FcntlArg::F_GETFL).unwrap())
+    }
+
     pub fn is_writable(&self) -> bool {
-        fcntl(self, FcntlArg::F_GETFL).unwrap() & libc::O_ACCMODE != libc::O_RDONLY
+        self.flags() & OFlag::O_ACCMODE != OFlag::O_RDONLY
+    }
+
+    /// The signal is `SIGRTMIN`, which is queued, so that each one says why it came.
+    pub fn set_async(&self, is_on: bool) -> nix::Result<usize> {
+        const F_SETSIG: i32 = 10;
+        self.claim_sigio();
+        // SAFETY: The call takes no pointer.
+        Errno::result(unsafe { libc::fcntl(self.raw(), F_SETSIG, libc::SIGRTMIN()) })?;
+        let mut flags = self.flags();
+        flags.set(OFlag::O_ASYNC, is_on);
+        self.set_flags(flags);
+        Ok(usize::from(self.flags().contains(OFlag::O_ASYNC)))
     }
 
     pub fn capacity(&self) -> nix::Result<usize> {
@@ -145,10 +161,6 @@ impl Descriptor {
         let arguments = self.arguments(to, length, flags);
         // SAFETY: The call writes to no memory.
         unsafe { pipe::ioctl(pipe, abi::BSDPIPE_TEE, &raw const arguments as usize) }
-    }
-
-    pub fn sendfile(&self, to: &Self, offset: &mut i64, length: usize) -> nix::Result<usize> {
-        nix::sys::sendfile::sendfile(to, self, Some(offset), length)
     }
 
     fn unhooked_side<'a>(&'a self, other: &'a Self) -> Option<&'a Self> {

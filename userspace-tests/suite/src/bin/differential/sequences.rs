@@ -25,7 +25,7 @@ const LENGTH: u64 = 150;
 #[group(id = "sequence_options")]
 pub struct Options {
     /// How many calls the sequences make, in all. Each case runs at least one sequence
-    #[arg(long, default_value_t = 24_000 / u64::from(system::slowdown()), overrides_with = "calls")]
+    #[arg(long, default_value_t = 48_000 / u64::from(system::slowdown()), overrides_with = "calls")]
     calls: u64,
     /// Leave these out of the sequences
     #[arg(long, value_delimiter = ',')]

@@ -24,7 +24,6 @@ pub fn add(suite: &mut Suite) {
     cases!(suite.once:
         a_loan_is_at_most_two_mebibytes,
         adaptive_lends_nothing_under_the_threshold,
-        adaptive_lends_nothing_that_fits,
         adaptive_recalls_a_loan_once_the_rest_fits,
         a_call_that_needs_the_true_contents_ends_a_loan,
         a_read_into_untouched_memory_does_not_end_a_loan,
@@ -63,25 +62,13 @@ fn adaptive_lends_nothing_under_the_threshold() {
     Route::Ring.prove(&reader, receiver.finish());
 }
 
-/// An empty pipe whose last read was large. The byte that took is part of the stream.
-fn pair_after_a_large_read() -> (Reader, Writer) {
-    let (mut reader, mut writer) = Way::Pair.open();
-    writer.put_whole(1);
-    assert_eq!(reader.get(MIB), Ok(1));
-    (reader, writer)
-}
-
-fn adaptive_lends_nothing_that_fits() {
-    let (mut reader, mut writer) = pair_after_a_large_read();
-    writer.put_whole(CAPACITY);
-    reader.get_exactly(CAPACITY);
-    Route::Ring.prove(&reader, 1 + CAPACITY);
-}
-
 /// Linux's `write` would return then, so the reader need not come back.
 fn adaptive_recalls_a_loan_once_the_rest_fits() {
     module::set("loan_ms", 10_000);
-    let (mut reader, mut writer) = pair_after_a_large_read();
+    let (mut reader, mut writer) = Way::Pair.open();
+    // A reader that asks for much is worth a loan.
+    writer.put_whole(1);
+    assert_eq!(reader.get(MIB), Ok(1));
     let sender = writer.start_put(MIB);
     reader.wait_for_loan();
     reader.get_exactly(MIB - CAPACITY);

@@ -2,10 +2,7 @@
 
 //! Anonymous pairs, from the control device.
 
-use std::{
-    os::{fd::FromRawFd, unix::net::UnixStream},
-    process::Command,
-};
+use std::os::{fd::FromRawFd, unix::net::UnixStream};
 
 use nix::sys::{
     resource::{Resource, getrlimit, setrlimit},
@@ -18,7 +15,6 @@ pub fn add(suite: &mut Suite) {
     cases!(suite.once:
         the_ends_take_the_two_lowest_descriptors,
         a_call_at_the_descriptor_limit_leaves_nothing_open,
-        a_program_reopens_its_ends_through_dev,
     );
 }
 
@@ -93,18 +89,4 @@ fn a_call_at_the_descriptor_limit_leaves_nothing_open() {
     }
     assert_eq!(control.duplicate().as_raw_fd(), lowest_free);
     wait_until("the calls hold nothing", || module::users() == users);
-}
-
-fn a_program_reopens_its_ends_through_dev() {
-    let (input, mut writer) = Way::Pair.open();
-    let (mut reader, output) = Way::Pair.open();
-    writer.put_whole(LENDABLE);
-    drop(writer);
-    let mut dd = Command::new("dd");
-    dd.args(["if=/dev/stdin", "of=/dev/fd/1", "status=none"])
-        .stdin(input.duplicate())
-        .stdout(output.duplicate());
-    assert!(dd.status().unwrap().success());
-    assert_eq!(reader.get(LARGE), Ok(LENDABLE));
-    Route::Ring.prove(&reader, LENDABLE);
 }

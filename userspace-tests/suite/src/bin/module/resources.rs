@@ -2,7 +2,6 @@
 
 //! A pipe takes processor time and memory only while it is used, and its counters say so.
 
-use nix::time::{ClockId, clock_gettime};
 use suite::prelude::*;
 
 pub fn add(suite: &mut Suite) {
@@ -61,7 +60,6 @@ fn a_wait_does_not_spin_when_that_is_off() {
 }
 
 fn an_idle_pipe_costs_no_cpu(_: Route) {
-    const WATCH: Duration = Duration::from_millis(400);
     module::set("spin_ns", LONG_SPIN_NS);
     module::set("loan_ms", 1);
     let (empty, mut silent) = Way::Pair.open();
@@ -70,13 +68,22 @@ fn an_idle_pipe_costs_no_cpu(_: Route) {
     silent.put_whole(1);
     let sender = full.start_put(LARGE);
 
-    let cpu_time = || Duration::from(clock_gettime(ClockId::CLOCK_PROCESS_CPUTIME_ID).unwrap());
-    wait_until("neither side runs or wakes", || {
-        let (sleeps, start) = ((receiver.sleep_count(), sender.sleep_count()), cpu_time());
-        thread::sleep(WATCH);
-        cpu_time() - start < WATCH / 20 && (receiver.sleep_count(), sender.sleep_count()) == sleeps
+    wait_until("both sides have done all they can", || {
+        let (empty, full) = (counters(&silent), counters(&full));
+        (empty.queued, empty.readers_waiting) == (0, 1)
+            && (full.lent, full.queued, full.writers_waiting) == (0, CAPACITY, 1)
     });
-    assert!(!receiver.is_done() && !sender.is_done());
+    let (receiver, sender) = (receiver.asleep(), sender.asleep());
+    let sleeps = || [receiver.sleep_count(), sender.sleep_count()];
+    let before = sleeps();
+    thread::sleep(Duration::from_secs(1));
+    assert!(receiver.is_asleep() && sender.is_asleep());
+    // A task shows as asleep just before that sleep is counted.
+    let after = sleeps();
+    assert!(
+        after[0] <= before[0] + 1 && after[1] <= before[1] + 1,
+        "{before:?}, then {after:?}"
+    );
 }
 
 fn the_counters_show_who_waits(way: Way) {

@@ -13,7 +13,6 @@ pub fn add(suite: &mut Suite) {
         vectors,
         pages_of_many_writers_reach_many_readers_whole,
         the_buffer_is_the_callers_again_after_write,
-        a_stream_from_open_to_close,
     );
     cases!(suite.on_each_way: large_blocks_of_dd_go_direct_by_default);
 }
@@ -175,36 +174,6 @@ fn the_buffer_is_the_callers_again_after_write(way: Way, route: Route) {
     drop(writer);
     assert_eq!(receiver.finish(), ROUNDS * LARGE);
     route.prove(&reader, ROUNDS * LARGE);
-}
-
-fn a_stream_from_open_to_close(way: Way, route: Route) {
-    let (mut reader, mut writer) = way.open();
-    assert_eq!(
-        (reader.events(), writer.events()),
-        (PollFlags::empty(), PollFlags::POLLOUT)
-    );
-    reader.set_flags(OFlag::O_NONBLOCK);
-    assert_eq!(reader.get(1), Err(Errno::EAGAIN));
-    reader.set_flags(OFlag::empty());
-
-    let sender = writer.start_put(LARGE).asleep();
-    assert_eq!(
-        (reader.events(), writer.events()),
-        (PollFlags::POLLIN, PollFlags::empty())
-    );
-    assert_eq!(counters(&reader).queued, CAPACITY);
-    reader.get_exactly(LARGE);
-    assert_eq!(sender.finish(), Ok(LARGE));
-    route.prove(&reader, LARGE);
-
-    drop(writer);
-    assert_eq!(
-        (reader.events(), reader.get(1)),
-        (PollFlags::POLLHUP, Ok(0))
-    );
-    let writer = reader.reopen(OFlag::O_WRONLY).unwrap();
-    drop(reader);
-    assert_eq!(write(&writer, stream::at(0, LARGE)), Err(Errno::EPIPE));
 }
 
 fn large_blocks_of_dd_go_direct_by_default(way: Way) {

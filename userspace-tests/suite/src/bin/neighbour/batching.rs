@@ -25,6 +25,8 @@ pub fn add(suite: &mut Suite) {
         blocking_on_a_full_pipe_wakes_at_once,
         emptying_the_pipe_wakes_at_once,
         a_shorter_write_wakes_at_once,
+        small_calls_wake_at_once,
+        unloading_finds_no_timer_running,
         tokens_and_lines_are_not_put_off,
         a_trickle_is_not_put_off,
         requests_are_not_put_off,
@@ -187,6 +189,25 @@ fn a_shorter_write_wakes_at_once() {
             );
         }
     }
+}
+
+fn small_calls_wake_at_once() {
+    begin();
+    for (role, wait) in each_peer() {
+        let mut stream = Stream::owing(role, wait, PAGE);
+        // A page in all, since a read wakes no writer until it frees a slot.
+        (1..16).for_each(|_| _ = stream.wakes(PAGE / 16));
+        assert!(stream.wakes(PAGE / 16), "{role:?}, {wait:?}");
+    }
+}
+
+fn unloading_finds_no_timer_running() {
+    begin();
+    let streams = [Role::Reader, Role::Writer].map(|role| Stream::owing(role, Wait::Call, PAGE));
+    streams.into_iter().for_each(|stream| _ = stream.close());
+    module::unload_when_free();
+    // A timer that was left would run in this time, and the kernel would report the fault.
+    thread::sleep(DEADLINE);
 }
 
 fn tokens_and_lines_are_not_put_off() {

@@ -31,15 +31,12 @@ fn small_writes_do_not_starve_a_writer_of_pages() {
     take_turns();
     for wait in Wait::ALL {
         let rivals = vec![Peer::new(SMALL, Wait::Call), Peer::new(PAGE, wait)];
-        assert_served(
-            &Mix {
-                role: Role::Writer,
-                rivals,
-                step: 512,
-            }
-            .assert_same_turns(),
-            1,
-        );
+        let mix = Mix {
+            role: Role::Writer,
+            rivals,
+            step: 512,
+        };
+        assert_served(&mix.assert_same_turns(), 1);
     }
 }
 

@@ -12,14 +12,13 @@ use suite::{
     takeover::{Maker, maker, marked},
 };
 
-use crate::kind::{Confined, Kind, on_both};
+use crate::kind::{Confined, Kind};
 
 pub fn add(suite: &mut Suite) {
     cases!(suite.once:
         a_pipe_takes_at_most_15_percent_more_than_linuxs,
         a_pipe_of_spliced_pages_takes_at_most_twice_linuxs,
         a_bulk_pipe_takes_at_most_15_percent_more_than_linuxs_of_that_size,
-        a_thousand_half_full_pipes_live_in_48_mib,
     );
 }
 
@@ -120,16 +119,9 @@ fn footprint(kind: Kind, capacity: usize, fill: Fill, group: &Cgroup) -> usize {
     (after - before) / count
 }
 
-fn require_usual_sizes() {
-    require(
-        "objects that no checker pads",
-        !system::has_fault_injection(),
-    );
-    require("locks of the usual size", !system::is_real_time());
-}
-
 fn compare(capacity: usize, fills: &[Fill], most_percent: usize) {
-    require_usual_sizes();
+    let is_padded = system::has_fault_injection() || system::is_real_time();
+    require("objects and locks of the usual size", !is_padded);
     module::set("takeover", "launched");
     // Or the later ones would not be bulk pipes.
     module::set("max_user_size", isize::MAX);
@@ -183,25 +175,4 @@ fn a_bulk_pipe_takes_at_most_15_percent_more_than_linuxs_of_that_size() {
         FromSocket,
     ];
     compare(MIB, &fills, 115);
-}
-
-fn a_thousand_half_full_pipes_live_in_48_mib() {
-    // With larger pages, Linux's need more too.
-    const CAP: usize = 48 * MIB * 33_000usize.next_multiple_of(PAGE) / (9 * 4096);
-    require_usual_sizes();
-    module::set("takeover", "launched");
-    system::allow_open_files(2100);
-    let [linux, ours] = on_both(|kind| {
-        let peak = Confined::start(|group| {
-            group.cap(CAP);
-            let pipes = [(); 1000].map(|()| open(kind, CAPACITY));
-            for (_, writer) in &pipes {
-                assert_eq!(write(writer, stream::at(0, 33_000)), Ok(33_000));
-            }
-            prove(kind, &pipes[999].0);
-            group.peak()
-        });
-        peak.finish()
-    });
-    assert!(ours * 100 <= linux * 115);
 }

@@ -17,7 +17,6 @@ use crate::{
     turns::{Peer, Role, Wait, settle, take_turns},
 };
 
-const TOTAL: usize = 16 * CAPACITY;
 const SEEDS: u64 = 14;
 
 pub fn add(suite: &mut Suite) {
@@ -82,8 +81,20 @@ impl Mix {
         }
     }
 
+    /// The most that a rival moves in one turn. One that does not yield also takes all that a step has made ready.
+    fn turn(&self, rival: &Peer) -> usize {
+        rival.size + if rival.yields { 0 } else { self.step }
+    }
+
+    /// One turn of each.
+    fn round(&self) -> usize {
+        self.rivals.iter().map(|rival| self.turn(rival)).sum()
+    }
+
     fn run(&self, kind: Kind) -> Outcome {
         let ((mut reader, mut writer), role) = (kind.open(), self.role);
+        // Several rounds, or a rival that is never served would not be late.
+        let total = (3 * self.round()).max(16 * CAPACITY);
         let turns = Arc::new(Mutex::new(Vec::new()));
         if role == Role::Writer {
             // Or the first to start would have a head start.
@@ -101,7 +112,7 @@ impl Mix {
         let rivals = Vec::from_iter(self.rivals.iter().enumerate().map(start));
 
         let (mut buffer, mut done) = (vec![0; self.step], 0);
-        while done < TOTAL {
+        while done < total {
             done += match role {
                 Role::Reader => write(&writer, &buffer).unwrap(),
                 Role::Writer if reader.position < CAPACITY => reader
@@ -109,7 +120,7 @@ impl Mix {
                     .map(|_| 0)
                     .unwrap(),
                 Role::Writer => {
-                    let count = read(&reader, &mut buffer[..self.step.min(TOTAL - done)]).unwrap();
+                    let count = read(&reader, &mut buffer[..self.step.min(total - done)]).unwrap();
                     let stretches = buffer[..count].chunk_by(u8::eq);
                     turns
                         .lock()
@@ -120,7 +131,7 @@ impl Mix {
             };
             settle();
         }
-        kind.prove(&reader, |seen| seen.ring_bytes + seen.direct_bytes >= TOTAL);
+        kind.prove(&reader, |seen| seen.ring_bytes + seen.direct_bytes >= total);
         drop((reader, writer));
         settle();
         let sleeps = rivals.into_iter().map(Call::finish).collect();
@@ -161,16 +172,19 @@ impl Mix {
         ours
     }
 
-    /// No rival waits longer than on Linux by more than one turn of each of the others.
+    /// No rival waits longer than on Linux by more than one turn of each of the others, and none starves unless it does there.
     pub fn assert_one_turn_each(&self) -> Outcome {
         let outcomes = self.run_on_both();
         let [linux, ours] = outcomes.each_ref().map(Outcome::longest_waits);
-        // One that does not yield also takes all that the slow task's call has made ready.
-        let turn = |rival: &Peer| rival.size + if rival.yields { 0 } else { self.step };
-        let round: usize = self.rivals.iter().map(turn).sum();
+        let [linux_shares, our_shares] = outcomes.each_ref().map(Outcome::shares);
         for (index, rival) in self.rivals.iter().enumerate() {
-            let most = linux[index] + round - turn(rival);
-            assert!(ours[index] <= most, "{}", self.describe(&outcomes));
+            let most = linux[index] + self.round() - self.turn(rival);
+            let is_starved = our_shares[index] == 0 && linux_shares[index] > 0;
+            assert!(
+                ours[index] <= most && !is_starved,
+                "{}",
+                self.describe(&outcomes)
+            );
         }
         let [_, ours] = outcomes;
         ours

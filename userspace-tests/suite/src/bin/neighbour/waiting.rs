@@ -15,18 +15,11 @@ pub fn add(suite: &mut Suite) {
         bursts_that_fit_do_not_wait_for_a_slow_reader,
         writes_to_empty_pipes_do_not_wait_for_absent_readers,
         a_write_that_fits_does_not_wait_for_a_reader_of_half,
-        a_large_write_waits_only_for_what_does_not_fit,
         small_reads_seldom_wake_a_writer,
     );
-    for shape in [Shape::Uniform, Shape::Mixed, Shape::Tail, Shape::TwoWriters] {
-        let name = format!(
-            "{}::writes_end_though_the_reader_stops/{shape:?}",
-            module_path!()
-        );
-        suite.once(&name.to_lowercase(), move || {
-            writes_end_though_the_reader_stops(shape)
-        });
-    }
+    let name = concat!(module_path!(), "::writes_end_though_the_reader_stops");
+    let shapes = [Shape::Uniform, Shape::Mixed, Shape::Tail, Shape::TwoWriters];
+    suite.on_each(name, &shapes, writes_end_though_the_reader_stops);
 }
 
 fn small_reads_seldom_wake_a_writer() {
@@ -171,23 +164,4 @@ fn a_write_that_fits_does_not_wait_for_a_reader_of_half() {
         figures
     });
     assert_eq!(figures, [(0, 0); 2]);
-}
-
-fn a_large_write_waits_only_for_what_does_not_fit() {
-    // So that no recall can be what ends the write.
-    module::set("loan_ms", 10_000);
-    take_turns();
-    for kind in Kind::BOTH {
-        let (mut reader, mut writer) = pipe_after_a_read(kind, CAPACITY);
-        let sender = writer.start_put(LARGE).asleep();
-        while reader.position < LARGE - CAPACITY {
-            reader
-                .get(CAPACITY.min(LARGE - CAPACITY - reader.position))
-                .unwrap();
-        }
-        settle();
-        assert!(sender.is_done(), "{:?}", kind.counters(&reader));
-        kind.prove(&reader, |seen| seen.queued == CAPACITY);
-        reader.get_exactly(CAPACITY);
-    }
 }

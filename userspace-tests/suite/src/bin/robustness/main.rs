@@ -2,7 +2,6 @@
 
 //! The faults that other pipes have had, unusual memory, limits, unloading and failures inside the kernel.
 
-mod batches;
 mod charges;
 mod disturbed_loans;
 mod injection;
@@ -21,7 +20,6 @@ fn main() -> std::process::ExitCode {
     disturbed_loans::add(&mut suite);
     storage::add(&mut suite);
     waiting::add(&mut suite);
-    batches::add(&mut suite);
     notifications::add(&mut suite);
     memory_kinds::add(&mut suite);
     priorities::add(&mut suite);

@@ -14,7 +14,7 @@ pub fn add(suite: &mut Suite) {
         the_indices_are_never_seen_torn,
         a_resize_in_the_middle_of_a_loan,
     );
-    cases!(suite.on_each_route: whatever_fits_never_blocks, resizes_under_a_stream);
+    cases!(suite.on_each_route: resizes_under_a_stream);
 }
 
 /// As on Linux, the read counts only whole slots. It ends the loan, or it might keep trying until the lender ran.
@@ -76,52 +76,24 @@ fn a_lent_file_is_never_written() {
     stream::check(0, &contents);
 }
 
-/// As a jobserver's tokens and a here-document need, with one thread for both ends. Linux's pipe says what fits.
-fn whatever_fits_never_blocks(route: Route) {
-    module::set("loan_ms", 1);
-    let (mut reader, mut writer) = Way::Pair.open();
-    let (mut linux_reader, mut linux_writer) = pipe::linux_pipe();
-    linux_writer.set_flags(OFlag::O_NONBLOCK);
-    let mut random = fastrand::Rng::with_seed(5);
-    for largest in [8, 100, PAGE, LENDABLE, CAPACITY]
-        .into_iter()
-        .cycle()
-        .take(15)
-    {
-        loop {
-            let length = random.usize(1..=largest);
-            match linux_writer.put(length) {
-                Ok(count) if count == length => writer.put_whole(length),
-                short => {
-                    writer.set_flags(OFlag::O_NONBLOCK);
-                    assert_eq!(writer.put(length), short);
-                    writer.set_flags(OFlag::empty());
-                    break;
-                }
-            }
-        }
-        let length = random.usize(LENDABLE..=CAPACITY);
-        assert_eq!(reader.get(length), linux_reader.get(length));
-    }
-    assert_eq!(counters(&reader).loans > 0, route == Route::Direct);
-}
-
 fn the_indices_are_never_seen_torn() {
     const FLOOR: usize = 10;
     const STEP: usize = PAGE - 1;
+    static LOOKS: AtomicUsize = AtomicUsize::new(0);
     let (mut reader, mut writer) = Way::Pair.open();
     writer.resize(4 * PAGE).unwrap();
     writer.put_whole(FLOOR);
     let both = reader.reopen(OFlag::O_RDWR).unwrap();
     system::run_on(0);
     let traffic = Call::start(move || {
-        for _ in 0..20_000 {
+        while writer.position < 20_000 * STEP || LOOKS.load(Ordering::Relaxed) < 1000 {
             writer.put_whole(STEP);
             reader.get_exactly(STEP);
         }
     });
     system::run_on(1);
     while !traffic.is_done() {
+        LOOKS.fetch_add(1, Ordering::Relaxed);
         let queued = both.queued();
         assert!(
             (FLOOR..=FLOOR + STEP).contains(&queued),

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Faults of waiting: wake-ups that are lost, misdirected or sent to everyone, and calls that wait when they must not.
+//! Faults of waiting: wake-ups that are lost or misdirected, and calls that wait when they must not.
 
 use nix::sys::epoll::EpollFlags;
 use suite::{
@@ -16,8 +16,6 @@ pub fn add(suite: &mut Suite) {
         a_killed_reader_passes_its_wake_up_on,
         a_killed_writer_passes_its_wake_up_on,
         a_killed_lender_lets_the_next_writer_in,
-        one_byte_does_not_wake_every_reader,
-        one_page_does_not_wake_every_writer,
         a_trim_makes_no_call_fail,
         a_write_that_fits_does_not_wait_for_a_stuck_reader,
         a_splice_behind_a_stuck_writer_lets_go_of_its_linux_pipe,
@@ -25,7 +23,6 @@ pub fn add(suite: &mut Suite) {
         a_nonblocking_call_does_not_wait_for_a_loan,
     );
     cases!(suite.on_each_route:
-        a_small_writer_is_not_forgotten_behind_a_large_one,
         a_close_wakes_lenders_writers_and_pollers,
     );
 }
@@ -98,25 +95,6 @@ fn a_killed_lender_lets_the_next_writer_in() {
     assert_eq!(second.finish(), Ok(LARGE));
 }
 
-fn a_small_writer_is_not_forgotten_behind_a_large_one(_: Route) {
-    let (reader, writer) = Way::Pair.open();
-    writer.resize(CAPACITY).unwrap();
-    let senders = [LARGE, 1, PAGE, LARGE, 100].map(|length| {
-        let end = writer.duplicate();
-        (
-            length,
-            Call::start(move || write(end, &vec![0; length])).asleep(),
-        )
-    });
-    let mut left: usize = senders.iter().map(|(length, _)| length).sum();
-    while left > 0 {
-        left -= read(&reader, &mut [0; PAGE]).unwrap();
-    }
-    for (length, sender) in senders {
-        assert_eq!(sender.finish(), Ok(length));
-    }
-}
-
 fn a_close_wakes_lenders_writers_and_pollers(route: Route) {
     let (reader, mut writer) = Way::Pair.open();
     let first = writer.start_put(LARGE).asleep();
@@ -132,58 +110,6 @@ fn a_close_wakes_lenders_writers_and_pollers(route: Route) {
     assert_eq!(pollers.map(Call::finish), [EpollFlags::EPOLLERR; 2]);
 }
 
-/// Has many threads wait in a loop, lets one go on at a time, and checks that the others slept through it.
-fn check_no_thundering_herd(end: impl AsFd, wait: fn(&File), mut let_one_go_on: impl FnMut()) {
-    const WAITERS: usize = 100;
-    const TURNS: usize = 100;
-    let waiters = [(); WAITERS].map(|()| {
-        let end = end.duplicate();
-        Call::start(move || {
-            loop {
-                wait(&end);
-            }
-        })
-        .asleep()
-    });
-    let sleeps = || waiters.iter().map(Call::<()>::sleep_count).sum::<usize>();
-    let before = sleeps();
-    (0..TURNS).for_each(|_| let_one_go_on());
-    let wake_ups = sleeps() - before;
-    assert!(
-        wake_ups <= 4 * TURNS,
-        "{wake_ups} wake-ups for {TURNS} turns"
-    );
-}
-
-fn one_byte_does_not_wake_every_reader() {
-    let (reader, mut writer) = Way::Pair.open();
-    check_no_thundering_herd(
-        &reader,
-        |end| _ = read(end, &mut [0]),
-        || {
-            writer.put_whole(1);
-            wait_until("the byte is taken", || writer.queued() == 0);
-        },
-    );
-    // The waiters would spin on an end of file.
-    std::mem::forget(writer);
-}
-
-fn one_page_does_not_wake_every_writer() {
-    let (reader, writer) = Way::Pair.open();
-    writer.resize(PAGE).unwrap();
-    check_no_thundering_herd(
-        &writer,
-        |end| _ = write(end, &[0; PAGE]),
-        || {
-            assert_eq!(read(&reader, &mut [0; PAGE]), Ok(PAGE));
-            wait_until("the room is taken", || reader.queued() == PAGE);
-        },
-    );
-    // The waiters would spin on a broken pipe.
-    std::mem::forget(reader);
-}
-
 /// The shrinker takes the writers' lock, and may take the ring between any two calls.
 fn a_trim_makes_no_call_fail() {
     let (mut reader, mut writer) = Way::Pair.open();
@@ -191,9 +117,15 @@ fn a_trim_makes_no_call_fail() {
     reader.set_flags(OFlag::O_NONBLOCK);
     for _ in 0..10 {
         pipe::stream_until_the_ring_is_whole(&mut reader, &mut writer);
-        let trim = Call::start(|| fs::write("/proc/sys/vm/drop_caches", "2").unwrap());
+        let (start, started) = std::sync::mpsc::channel();
+        let trim = Call::start(move || {
+            started.recv().unwrap();
+            fs::write("/proc/sys/vm/drop_caches", "2").unwrap();
+        });
         while !trim.is_done() {
             writer.put_whole(CAPACITY);
+            // The trim begins only once the calls have.
+            _ = start.send(());
             assert_eq!(reader.get(LARGE), Ok(CAPACITY));
         }
         trim.finish();

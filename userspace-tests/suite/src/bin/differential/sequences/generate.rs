@@ -10,7 +10,7 @@ use suite::prelude::{CAPACITY, MIB, PAGE};
 
 use super::{
     sockets,
-    step::{Call, End, Mode, Sink, Socket, Source, Step, Waiting},
+    step::{Call, End, Mode, Place, Sink, Socket, Source, Step, Waiting},
 };
 use crate::buffer::{AREA, Buffer, LONGEST, near_an_edge};
 
@@ -22,6 +22,7 @@ pub enum Feature {
     Resize,
     Reopen,
     Epoll,
+    Sigio,
     Vmsplice,
     Files,
     Sockets,
@@ -76,7 +77,7 @@ impl Generator {
 
     /// Small pipes and nearly full ones come soonest to the answers that depend on slots.
     fn opening(&mut self) -> Vec<Call> {
-        let mut calls = Vec::new();
+        let (mut calls, ends) = (Vec::new(), [End::READERS, End::WRITERS].concat());
         if self.one_in(2) {
             let length = (self.pages - self.random.usize(1..8)) * PAGE;
             calls.push(Call::Write(End::A1, Buffer::at(0, length)));
@@ -84,8 +85,10 @@ impl Generator {
             calls.extend(End::WRITERS.map(|end| Call::SetSize(end, PAGE << self.random.u8(0..4))));
         }
         if self.has(Feature::Epoll) {
-            calls.extend(End::READERS.map(Call::Watch));
-            calls.extend(End::WRITERS.map(Call::Watch));
+            calls.extend(ends.iter().map(|&end| Call::Watch(end, !self.one_in(4))));
+        }
+        if self.has(Feature::Sigio) {
+            calls.extend(ends.iter().map(|&end| Call::Async(end, self.random.bool())));
         }
         calls
     }
@@ -101,10 +104,11 @@ impl Generator {
             true => self.pick(&[Waiting::Nonblocking, Waiting::Nowait, Waiting::Blocking]),
             false => Waiting::Nonblocking,
         };
+        let takes_flag = to.is_some() || matches!(call, Call::Read(..));
         Step {
             call,
             waiting,
-            packet: to.is_some() && self.has(Feature::Packets) && self.one_in(3),
+            packet: takes_flag && self.has(Feature::Packets) && self.one_in(3),
         }
     }
 
@@ -120,9 +124,10 @@ impl Generator {
             68 => return Some(Call::GetSize(either)),
             69 => return self.one_in(2).then_some(Call::ListSlots(reader, LONGEST)),
             70..74 => (Feature::Resize, Call::SetSize(either, self.capacity())),
-            74..78 => (Feature::Reopen, self.reopen()),
-            78 => (Feature::Reopen, Call::Close(self.pick(&End::OF_A))),
-            79..81 => (Feature::Epoll, Call::Watch(either)),
+            74..77 => (Feature::Reopen, self.reopen()),
+            77 | 78 => (Feature::Reopen, Call::Close(self.pick(&End::OF_A))),
+            79 => (Feature::Epoll, Call::Watch(either, !self.one_in(4))),
+            80 => (Feature::Sigio, Call::Async(either, self.random.bool())),
             81 => {
                 let length = near_an_edge(&mut self.random, 40);
                 let buffer = Buffer::at(self.start(length), length);
@@ -135,18 +140,18 @@ impl Generator {
 
     fn fill(&mut self, to: End) -> Option<Call> {
         let length = self.length();
-        let offset = match self.one_in(10) {
-            true => AREA - self.random.usize(0..=length),
-            false => self.start(length),
+        let offset = match self.random.u8(0..20) {
+            0 => AREA,
+            1 => AREA - self.random.usize(0..=length),
+            _ => self.start(length),
         };
+        let place = self.place(offset);
+        let file = Source::File(place);
         let (feature, call) = match self.random.u8(0..12) {
             0..6 => return Some(Call::Write(to, self.buffer())),
             6 | 7 => (Feature::Vmsplice, Call::VmspliceIn(to, self.buffer())),
-            8 => {
-                let file = self.pick(&[Source::FileAt(offset), Source::FileSeekedTo(offset)]);
-                (Feature::Files, Call::SpliceIn(file, to, length))
-            }
-            9 => (Feature::Files, Call::Sendfile(offset, to, length)),
+            8 => (Feature::Files, Call::SpliceIn(file, to, length)),
+            9 => (Feature::Files, Call::Sendfile(place, to, length)),
             _ => {
                 let length = self.pick(&[length, LONGEST]);
                 (Feature::Sockets, Call::SpliceIn(self.socket(), to, length))
@@ -156,19 +161,24 @@ impl Generator {
     }
 
     fn empty(&mut self, from: End) -> Option<Call> {
+        let offset = self.random.usize(0..2 * PAGE);
         let (feature, sink) = match self.random.u8(0..12) {
             0..6 => return Some(Call::Read(from, self.buffer())),
             6 | 7 if self.has(Feature::Vmsplice) => {
                 return Some(Call::VmspliceOut(from, self.buffer()));
             }
             6 | 7 => return None,
-            8 => (Feature::Files, Sink::FileAt(self.random.usize(0..2 * PAGE))),
+            8 => (Feature::Files, Sink::File(self.place(offset))),
             9 => (Feature::Files, Sink::Null),
             10 => (Feature::Sockets, Sink::Socket(Socket::UnixStream)),
             _ => (Feature::Sockets, Sink::Socket(Socket::UnixMessages)),
         };
         let call = Call::SpliceOut(from, sink, self.length());
         self.has(feature).then_some(call)
+    }
+
+    fn place(&mut self, start: usize) -> Place {
+        self.pick(&[Place::Offset(start), Place::Position(start)])
     }
 
     fn between_pipes(&mut self) -> Option<Call> {

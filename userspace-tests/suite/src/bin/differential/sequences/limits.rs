@@ -49,8 +49,9 @@ impl Limits {
                 *length = PAGE.min(*length);
             }
             // With no hooks, a `sendfile` that has nothing to send never reaches the module.
-            Call::Sendfile(offset, _, length) if !has_hooks => {
-                (*offset, *length) = ((*offset).min(AREA - 1), (*length).max(1));
+            Call::Sendfile(place, _, length) if !has_hooks => {
+                let start = place.start();
+                (*start, *length) = ((*start).min(AREA - 1), (*length).max(1));
             }
             // The last close frees Linux's pipe, and the next would not have the capacity of a bulk pipe.
             Call::Close(end) if self.kind.is_bulk && linux.open_ends_of(0).count() == 1 => {

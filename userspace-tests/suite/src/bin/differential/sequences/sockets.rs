@@ -5,10 +5,7 @@
 //! TCP's `send`, and a splice of a UNIX socket's linear data, copy into a page that belongs to the calling thread.
 //! Where a copy is cut depends on what that page has held before, so each is made by a new thread.
 
-use std::{
-    net::{Ipv4Addr, TcpListener, TcpStream},
-    sync::LazyLock,
-};
+use std::net::{Ipv4Addr, TcpListener, TcpStream};
 
 use nix::sys::socket::{AddressFamily, SockFlag, SockType, setsockopt, socketpair, sockopt};
 use suite::prelude::*;
@@ -18,9 +15,6 @@ use crate::calls::{Class, Descriptor};
 
 /// A send of this much is one segment, and three fit in a new connection's window.
 pub const TCP_SEGMENT: usize = 20_000;
-
-/// Whether the kernel has TCP. If it has, the loopback interface is brought up.
-pub static HAS_TCP: LazyLock<bool> = LazyLock::new(system::prepare_tcp);
 
 pub fn in_a_new_thread<T: Send>(call: impl FnOnce() -> T + Send) -> T {
     thread::scope(|scope| scope.spawn(call).join().unwrap())
@@ -36,8 +30,8 @@ pub struct Connection {
 impl Connection {
     pub fn new(socket: Socket) -> Self {
         let (receiver, sender) = match socket {
-            Socket::Tcp if *HAS_TCP => tcp(),
-            Socket::Tcp | Socket::UnixStream => unix(SockType::Stream),
+            Socket::Tcp => tcp(),
+            Socket::UnixStream => unix(SockType::Stream),
             Socket::UnixMessages => unix(SockType::SeqPacket),
         };
         receiver.set_flags(OFlag::O_NONBLOCK);

@@ -46,12 +46,25 @@ pub enum Socket {
     Tcp,
 }
 
+/// Where in a file a call starts.
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub enum Place {
+    /// An offset that is passed to the call.
+    Offset(usize),
+    /// The file's own position.
+    Position(usize),
+}
+
+impl Place {
+    pub fn start(&mut self) -> &mut usize {
+        let (Self::Offset(start) | Self::Position(start)) = self;
+        start
+    }
+}
+
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Source {
-    /// A file, from an offset that is passed to the call.
-    FileAt(usize),
-    /// A file, from its own position.
-    FileSeekedTo(usize),
+    File(Place),
     /// A new socket, which holds `sends` sends of `each` bytes from `position` in the stream.
     Socket {
         socket: Socket,
@@ -63,7 +76,7 @@ pub enum Source {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Sink {
-    FileAt(usize),
+    File(Place),
     Null,
     Socket(Socket),
 }
@@ -76,8 +89,7 @@ pub enum Call {
     VmspliceIn(End, Buffer),
     VmspliceOut(End, Buffer),
     SpliceIn(Source, End, usize),
-    /// From an offset in a file.
-    Sendfile(usize, End, usize),
+    Sendfile(Place, End, usize),
     SpliceOut(End, Sink, usize),
     Splice(End, End, usize),
     Tee(End, End, usize),
@@ -85,8 +97,10 @@ pub enum Call {
     Fionread(End),
     GetSize(End),
     SetSize(End, usize),
-    /// Adds the end to an epoll instance, with `EPOLLET`.
-    Watch(End),
+    /// Adds the end to an epoll instance, with `EPOLLET` if that is true.
+    Watch(End, bool),
+    /// Sets or clears `O_ASYNC`.
+    Async(End, bool),
     /// Collects that instance's events.
     EpollWait,
     Reopen(End, Mode),
@@ -155,7 +169,7 @@ pub enum Waiting {
 pub struct Step {
     pub call: Call,
     pub waiting: Waiting,
-    /// Whether the end that gets bytes has `O_DIRECT`.
+    /// Whether the end that gets bytes, or that of a `Read`, has `O_DIRECT`.
     pub packet: bool,
 }
 
@@ -197,7 +211,8 @@ impl fmt::Display for Step {
 #[derive(PartialEq)]
 pub struct Outcome {
     pub result: Result<usize, Errno>,
-    pub sigpipe: bool,
+    /// Bit 0 for `SIGPIPE`, and for `O_ASYNC` the bit of each `si_code`: 1 is `POLL_IN` and 2 is `POLL_OUT`.
+    pub signals: u32,
     /// What came out of the pipe, or was left in a socket.
     pub bytes: Vec<u8>,
     /// Events, offsets, or the lengths of messages.
@@ -208,7 +223,7 @@ impl Outcome {
     pub fn of(result: Result<usize, Errno>) -> Self {
         Self {
             result,
-            sigpipe: false,
+            signals: 0,
             bytes: Vec::new(),
             detail: String::new(),
         }
@@ -232,6 +247,11 @@ impl fmt::Display for Outcome {
         if !self.detail.is_empty() {
             write!(f, ", {}", self.detail)?;
         }
-        f.write_str(if self.sigpipe { ", SIGPIPE" } else { "" })
+        for (bit, name) in ["SIGPIPE", "POLL_IN", "POLL_OUT"].iter().enumerate() {
+            if self.signals & (1 << bit) != 0 {
+                write!(f, ", {name}")?;
+            }
+        }
+        Ok(())
     }
 }

@@ -2,14 +2,13 @@
 
 //! Takes each step on Linux's pipes and then on the kind under test, and stops at the first difference.
 
-use std::{panic, process, sync::LazyLock};
+use std::{panic, process, ptr, sync::atomic::AtomicU32};
 
-use nix::sys::signal::{SigHandler, signal};
+use nix::sys::signal::{SaFlags, SigAction, SigHandler, SigSet};
 use suite::{memory::READ_WRITE, prelude::*};
 
 use super::{
     limits::Limits,
-    sockets::HAS_TCP,
     step::{Call, Outcome, Step, Waiting},
     world::World,
 };
@@ -19,10 +18,14 @@ use crate::{
     kind::Kind,
 };
 
-static SIGPIPE_CAME: AtomicBool = AtomicBool::new(false);
+/// As [`Outcome::signals`].
+static SIGNALS: AtomicU32 = AtomicU32::new(0);
 
-extern "C" fn note_sigpipe(_: libc::c_int) {
-    SIGPIPE_CAME.store(true, Ordering::Relaxed);
+extern "C" fn note_signal(number: i32, information: *mut libc::siginfo_t, _: *mut libc::c_void) {
+    // SAFETY: With `SA_SIGINFO` the kernel passes a valid pointer.
+    let code = unsafe { (*information).si_code };
+    let bit = if number == libc::SIGPIPE { 0 } else { code };
+    SIGNALS.fetch_or(1 << bit, Ordering::Relaxed);
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -43,9 +46,16 @@ pub struct Trials {
 
 impl Trials {
     pub fn new(kind: Kind) -> Self {
-        // SAFETY: The handler only stores to an atomic.
-        unsafe { signal(Signal::SIGPIPE, SigHandler::Handler(note_sigpipe)) }.unwrap();
-        LazyLock::force(&HAS_TCP);
+        let (handler, flags) = (SigHandler::SigAction(note_signal), SaFlags::SA_RESTART);
+        let action = libc::sigaction::from(SigAction::new(handler, flags, SigSet::empty()));
+        for number in [libc::SIGPIPE, libc::SIGRTMIN()] {
+            // SAFETY: The handler only stores to an atomic.
+            assert_eq!(
+                unsafe { libc::sigaction(number, &action, ptr::null_mut()) },
+                0
+            );
+        }
+        assert!(system::prepare_tcp());
         let source = Memory::of_stream();
         kind.select(&source);
         Self {
@@ -116,7 +126,7 @@ impl Trials {
 
 fn take(world: &mut World, step: Step) -> Option<Outcome> {
     let mut outcome = world.take(step)?;
-    outcome.sigpipe = SIGPIPE_CAME.swap(false, Ordering::Relaxed);
+    outcome.signals = SIGNALS.swap(0, Ordering::Relaxed);
     Some(outcome)
 }
 

@@ -2,17 +2,21 @@
 
 //! The three pipes that a sequence runs on, and the making of each call on them.
 
-use std::os::unix::fs::FileExt;
+use std::io::{Read, Seek};
 
 use nix::{
-    sys::epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags},
+    sys::{
+        epoll::{Epoll, EpollCreateFlags, EpollEvent, EpollFlags},
+        sendfile::sendfile,
+        signal::SigSet,
+    },
     unistd::{Whence, lseek},
 };
 use suite::{pipe::End as _, prelude::*};
 
 use super::{
     sockets::{Connection, in_a_new_thread},
-    step::{Call, End, Outcome, Sink, Socket, Source, Step, Waiting},
+    step::{Call, End, Outcome, Place, Sink, Socket, Source, Step, Waiting},
 };
 use crate::{
     buffer::{Buffer, LONGEST, Memory},
@@ -93,10 +97,11 @@ impl<'a> World<'a> {
             Call::SpliceIn(source, to, length) => {
                 self.splice_in(source, self.end(to)?, length, flags)
             }
-            Call::Sendfile(offset, to, length) => {
-                let mut offset = offset as i64;
-                let result = self.file.sendfile(self.end(to)?, &mut offset, length);
-                Outcome::of(result).with_detail(format!("offset {offset}"))
+            Call::Sendfile(place, to, length) => {
+                let to = self.end(to)?;
+                at(self.file, place, |offset| {
+                    sendfile(to, self.file, offset, length)
+                })
             }
             Call::SpliceOut(from, sink, length) => {
                 self.splice_out(self.end(from)?, sink, length, flags)
@@ -111,13 +116,15 @@ impl<'a> World<'a> {
             Call::Fionread(end) => Outcome::of(Ok(self.end(end)?.queued())),
             Call::GetSize(end) => Outcome::of(self.end(end)?.capacity()),
             Call::SetSize(end, size) => Outcome::of(self.end(end)?.set_capacity(size)),
-            Call::Watch(end) => {
+            Call::Watch(end, is_edge_triggered) => {
                 // Every event that a pipe has.
                 let events = EpollFlags::EPOLLIN | EpollFlags::EPOLLRDNORM;
-                let events = events | EpollFlags::EPOLLOUT | EpollFlags::EPOLLWRNORM;
-                let event = EpollEvent::new(events | EpollFlags::EPOLLET, end as u64);
+                let mut events = events | EpollFlags::EPOLLOUT | EpollFlags::EPOLLWRNORM;
+                events.set(EpollFlags::EPOLLET, is_edge_triggered);
+                let event = EpollEvent::new(events, end as u64);
                 Outcome::of(self.epoll.add(self.end(end)?, event).map(|()| 0))
             }
+            Call::Async(end, is_on) => Outcome::of(self.end(end)?.set_async(is_on)),
             Call::EpollWait => self.epoll_wait(),
             Call::Reopen(end, mode) => match self.kind.reopen(&self.path, mode.flags()) {
                 Ok(opened) => {
@@ -140,9 +147,9 @@ impl<'a> World<'a> {
             Call::Sendfile(..) if step.waiting == Waiting::Nowait => Waiting::Nonblocking,
             _ => step.waiting,
         };
-        for (end, packet) in [(from, false), (to, step.packet)] {
+        for (end, packet) in [(from, step.packet && to.is_none()), (to, step.packet)] {
             let Some(end) = end else { continue };
-            let mut flags = OFlag::empty();
+            let mut flags = self.end(end)?.flags();
             flags.set(OFlag::O_NONBLOCK, waiting == Waiting::Nonblocking);
             flags.set(OFlag::O_DIRECT, packet);
             self.end(end)?.set_flags(flags);
@@ -169,17 +176,9 @@ impl<'a> World<'a> {
 
     fn splice_in(&self, source: Source, to: &Descriptor, length: usize, flags: u32) -> Outcome {
         match source {
-            Source::FileAt(offset) => {
-                let mut offset = offset as i64;
-                let result = self.file.splice(to, Some(&mut offset), length, flags);
-                Outcome::of(result).with_detail(format!("offset {offset}"))
-            }
-            Source::FileSeekedTo(position) => {
-                lseek(self.file, position as i64, Whence::SeekSet).unwrap();
-                let result = self.file.splice(to, None, length, flags);
-                let position = lseek(self.file, 0, Whence::SeekCur).unwrap();
-                Outcome::of(result).with_detail(format!("position {position}"))
-            }
+            Source::File(place) => at(self.file, place, |offset| {
+                self.file.splice(to, offset, length, flags)
+            }),
             Source::Socket {
                 socket,
                 position,
@@ -201,15 +200,15 @@ impl<'a> World<'a> {
 
     fn splice_out(&self, from: &Descriptor, sink: Sink, length: usize, flags: u32) -> Outcome {
         match sink {
-            Sink::FileAt(start) => {
-                let (file, mut offset) = (stream_file(0), start as i64);
+            Sink::File(place) => {
+                let (file, mut bytes) = (stream_file(0), Vec::new());
                 let to = Descriptor::new(file.duplicate(), Class::NoPipe);
-                let result = from.splice(&to, Some(&mut offset), length, flags);
-                let mut bytes =
-                    vec![0; (file.metadata().unwrap().len() as usize).saturating_sub(start)];
-                file.read_exact_at(&mut bytes, start as u64).unwrap();
-                let detail = format!("offset {offset}, {} in the file", bytes.len());
-                Outcome::of(result).with_bytes(bytes).with_detail(detail)
+                let outcome = at(&to, place, |offset| from.splice(&to, offset, length, flags));
+                (&file)
+                    .rewind()
+                    .and((&file).read_to_end(&mut bytes))
+                    .unwrap();
+                outcome.with_bytes(bytes)
             }
             Sink::Null => {
                 let null = pipe::open("/dev/null", OFlag::O_WRONLY).unwrap();
@@ -247,7 +246,11 @@ impl<'a> World<'a> {
         writer.set_flags(OFlag::empty());
         let (source, total) = (self.source, bytes.len() + buffer.length);
         let result = thread::scope(|scope| {
-            let sender = scope.spawn(|| writer.write(&source.vector(buffer), 0));
+            let sender = scope.spawn(|| {
+                // Or `O_ASYNC` would cut the write short.
+                SigSet::all().thread_block().unwrap();
+                writer.write(&source.vector(buffer), 0)
+            });
             let vector = self.destination.vector(Buffer::at(0, LONGEST));
             while bytes.len() < total {
                 bytes.extend(self.destination.load(0, reader.read(&vector, 0).unwrap()));
@@ -281,4 +284,20 @@ impl<'a> World<'a> {
             .with_bytes(bytes)
             .with_detail(detail)
     }
+}
+
+/// Makes a call on a file, and notes where that leaves both the offset and the file's position.
+fn at(
+    file: &Descriptor,
+    place: Place,
+    call: impl FnOnce(Option<&mut i64>) -> nix::Result<usize>,
+) -> Outcome {
+    let (mut offset, position) = match place {
+        Place::Offset(start) => (Some(start as i64), 0),
+        Place::Position(start) => (None, start as i64),
+    };
+    lseek(file, position, Whence::SeekSet).unwrap();
+    let result = call(offset.as_mut());
+    let position = lseek(file, 0, Whence::SeekCur).unwrap();
+    Outcome::of(result).with_detail(format!("offset {offset:?}, position {position}"))
 }
