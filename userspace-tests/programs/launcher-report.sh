@@ -6,8 +6,19 @@ source "$(dirname "$0")/results.bash"
 
 report=(bsdpipe run --report=json --report-file results.json)
 
-# falls_back CAUSE PROGRAM
-falls_back() { holds "any(.fallbacks[]; .cause == \"$1\" and .program == \"$2\")"; }
+# Its pipes are seen on any machine, since the launcher's last scan follows the end of the command.
+# leaves_running FILES SCRIPT [OPTION...]: the command ends once the script's background has made those files.
+leaves_running() {
+	${prefix-} setsid "${report[@]}" "${@:3}" -c "echo \$PPID >group; $2
+		for file in $1; do until [ -s \$file ]; do sleep 0.1; done; done"
+	kill -KILL -- "-$(<group)"
+	eventually is_gone "$(<group)"
+}
+
+is_gone() { ! pgrep --pgroup "$1" --runstates R,S,D,T >/dev/null; }
+
+# `hold FILE` makes the file, and keeps its descriptors open.
+install /dev/stdin "$scratch/bin/hold" <<<$'#!/bin/sh\necho >"$1"; exec sleep 1000'
 
 state_is() { [[ $(<"/proc/$2/stat") == *") "$1* ]]; }
 
@@ -26,67 +37,99 @@ case_the_text_goes_to_standard_error_with_names_escaped() {
 	equal "$(bsdpipe run --report -c $'"./\e[2Jyes" | head -c 2' 2>text </dev/null)" y
 	contains "$(<text)" 'the job made 1 bsdpipe and 0 Linux pipes'
 	contains "$(<text)" 'It inherited 1 Linux pipe'
-	grep -E '^\\u\{1b\}\[2Jyes \| head +bsdpipe +1 +(>=)?2 +2 +0 +0$' text
+	grep -E '^\\u\{1b\}\[2Jyes \| head +bsdpipe +1 +2 +2 +0 +0$' text
 }
 
-# On a busy machine, starting the stages takes up most of a short job. The slow stage must take far longer over a
-# pipeful than the first takes to wake and refill it, even on the debug kernel.
+case_labels_name_those_that_used_a_pipe_and_not_those_that_inherited_it() {
+	"${report[@]}" -c '{ sleep 1; /bin/echo abc; sleep 1; } | { sleep 1; wc -c; sleep 1; }'
+	holds '[.pipes[] | [.writers, .readers, .bytes.total]] == [[["echo"], ["wc"], 4]]'
+}
+
+case_an_orphans_pipes_are_counted() {
+	"${report[@]}" -c '( { until [ -e orphaned ]; do sleep 0.1; done; seq 3 | wc -l; : >done; } & )
+		: >orphaned; until [ -e done ]; do sleep 0.1; done'
+	holds '[.pipes[] | [.writers, .bytes.total, .bytes.exact]] == [[["seq"], 6, true]]'
+}
+
+case_the_job_never_waits_for_the_launcher_and_what_is_missed_is_counted() {
+	in_time "${report[@]}" -- perl -e 'kill STOP, getppid; sleep 1 until do { open F, "/proc/${\getppid}/stat"; <F> =~ /\) T/ };
+		for (1..5000) { pipe R, W; close R; close W } kill CONT, getppid; print $ENV{LD_PRELOAD}' >preloaded
+	holds '.recorded and [.pipes[].count] == [4096] and .hidden_pipes == 904'
+	equal "$(<preloaded)" "$(bsdpipe library)"
+}
+
+old_module='strace -o /dev/null -e trace=ioctl -e inject=ioctl:error=ENOTTY'
+
+case_with_no_records_it_samples_and_says_so() {
+	prefix=$old_module leaves_running 'a b' '{ echo abc; exec hold a; } | { read -r _; exec hold b; } &'
+	holds '.recorded == false and [.pipes[].bytes | [.total, .exact]] == [[4, false]]'
+	exits_saying 0 'All is sampled' $old_module bsdpipe run --report true
+}
+
+# The launcher sleeps once for each sample, so the job lasts for a hundred of them, however slow the machine.
 case_it_names_the_slowest_stage_and_who_waited() {
-	"${report[@]}" -c 'cat /dev/zero | timeout 16 xz -T1 -6e | cat >/dev/null' || true
-	holds '.pipelines[0] | .slowest.name == "xz" and
+	cat >job <<'END'
+sub samples { open my $status, "/proc/$ARGV[0]/status"; join("", <$status>) =~ /^voluntary_ctxt_switches:\s*(\d+)/m; $1 }
+$last = samples() + 100;
+while (samples() < $last) { sysread STDIN, $block, 8192; syswrite STDOUT, $block; select undef, undef, undef, 0.1 }
+END
+	"${report[@]}" -c 'cat /dev/zero | perl job $PPID | cat >/dev/null'
+	holds '.pipelines[0] | .slowest.name == "perl" and
 		all(.stages[] | select(.name == "cat"); .wait_share > 0.5) and .slowest.wait_share < 0.5'
 }
 
-case_it_hints_at_small_calls_and_blames_the_right_side() {
+# writes SIZE: a script in which `writer` makes 3,000 writes of that size, and then the file `written`.
+writes() {
 	[[ -e /proc/self/io ]] || skip 'for want of CONFIG_TASK_IO_ACCOUNTING'
-	"${report[@]}" -c 'dd if=/dev/zero bs=100 count=3000 status=none | wc -c; seq 1000 | while read -r n; do :; done'
-	holds '[.hints[] | [.program, .call]] == [["sh", "read"], ["dd", "write"]] and .hints[1].mean_bytes == 100'
+	ln -sf /usr/bin/perl writer
+	script="./writer -e 'syswrite STDOUT, q(x) x $1 for 1..3000; symlink q(writer), q(written); sleep' | wc -c &"
+}
+
+case_it_hints_at_small_calls_and_blames_the_right_side() {
+	writes 100
+	leaves_running 'written read' "$script"'
+		seq 9999 | perl -e "1 while sysread STDIN, \$_, 4; symlink q(writer), q(read); sleep" &'
+	holds '[.hints[] | [.program, .call]] == [["perl", "read"], ["writer", "write"]] and .hints[1].mean_bytes == 100'
 }
 
 case_it_points_a_writer_of_4_KiB_to_bulk() {
-	local job='dd if=/dev/zero bs=4096 count=3000 status=none | wc -c'
-	[[ -e /proc/self/io ]] || skip 'for want of CONFIG_TASK_IO_ACCOUNTING'
-	exits_saying 0 'Try --bulk, and if it uses stdio, --buffer 64K' bsdpipe run --report -c "$job"
-	exits_saying 0 'If it uses stdio, try --buffer 64K' bsdpipe run --bulk --report -c "$job"
-	contains "$output" 'It had 1 bulk pipe'
+	local report=(bsdpipe run --report --report-file text)
+	writes 4096
+	leaves_running written "$script"
+	contains "$(<text)" 'Try --bulk, and if it uses stdio, --buffer 64K'
+	rm written
+	leaves_running written "$script" --bulk
+	contains "$(<text)" 'If it uses stdio, try --buffer 64K'
+	contains "$(<text)" 'It had 1 bulk pipe'
 }
 
 case_it_names_the_cause_of_each_fall_back() {
-	mkfifo fifo
-	cat >job <<'END'
-bsdpipe run --linux -- dash -c ': | :'
-unshare --mount bash -c 'mount -t tmpfs none /dev; : | :'
-: 3<>fifo
-# The library is in none of these programs but the last, which shows their pipe to the launcher.
-env -u LD_PRELOAD perl -e '$ENV{LD_PRELOAD} = shift; `/bin/true`' "$LD_PRELOAD"
-python3 -Sc 'import ctypes, os
-pipe2 = {"x86_64": 293, "aarch64": 59}[os.uname().machine]
-ctypes.CDLL(None).syscall(pipe2, (ctypes.c_int * 2)(), 0)'
-echo 0 >$parameters/max_user_size
-cp /usr/bin/dash limited; $as_nobody ./limited -c ': | :'
-END
-	"${report[@]}" -- sh -e job
-	holds '[.fallbacks[] | [.cause, .program, .count]] == [["asked", "dash", 1], ["limit", "limited", 1],
-		["no_device", "bash", 1], ["environment", "perl", 1], ["system_call", "python3", 1], ["fifo", "sh", 1]]'
-}
-
-# A busy machine samples less often, so the pipe lives longer each time.
-case_it_finds_the_pipe_of_a_static_program_by_sampling() {
-	local seconds
-	[[ -e /proc/thread-self/children ]] || skip 'for want of CONFIG_PROC_CHILDREN'
-	for seconds in 1 4 16; do
-		sleep $seconds | "${report[@]}" -- static-relay /dev/stdin copy >/dev/null
-		[[ $(<results.json) != *static-relay* ]] || break
-	done
-	falls_back static static-relay
+	mkfifo fifo input
+	exec 4<>input
+	echo text >&4
+	cp /usr/bin/dash limited
+	set_parameters max_user_size=0
+	leaves_running 'a b c d e f copy' '
+		bsdpipe run --linux -- dash -c ": | hold a" &
+		unshare --mount bash -c "mount -t tmpfs none /dev; : | hold b" &
+		unshare --mount bash -c "install -m 600 /dev/null denied; mount --bind denied /dev/bsdpipe-control
+			exec dash -c \": | hold c\"" &
+		perl -e "open F, q(+<fifo); symlink q(limited), q(d); sleep" &
+		env -u LD_PRELOAD perl -e "pipe R, W; symlink q(limited), q(e); sleep" &
+		python3 -Sc "import ctypes, os, signal; pipe2 = dict(x86_64=293, aarch64=59)[os.uname().machine]
+ctypes.CDLL(None).syscall(pipe2, (ctypes.c_int * 2)(), 0); os.symlink(\"limited\", \"f\"); signal.pause()" &
+		static-relay /dev/fd/4 copy &
+		$as_nobody ./limited -c ": | sleep 1; : | :"'
+	holds '[.fallbacks[] | [.cause, .program, .count]] == [["asked", "dash", 1], ["device_denied", "dash", 1],
+		["environment", "perl", 1], ["fifo", "perl", 1], ["limit", "limited", 2], ["no_device", "bash", 1],
+		["static", "static-relay", 1], ["system_call", "python3", 1]]'
 }
 
 case_it_says_that_the_module_has_gone_or_never_came() {
-	"${report[@]}" -c 'rmmod bsdpipe; : | :'
-	falls_back unloaded sh
-	"${report[@]}" --fallback -c ': | :'
-	falls_back launcher sh
-	holds '.way == "fallback" and (.launcher_error | contains("modprobe bsdpipe"))'
+	prefix=$old_module leaves_running a 'rmmod bsdpipe; { : | hold a; :; } &'
+	holds '[.fallbacks[] | [.cause, .program]] == [["unloaded", "sh"]]'
+	leaves_running b ': | hold b &' --fallback
+	holds '.way == "fallback" and [.fallbacks[].cause] == ["launcher"] and (.launcher_error | contains("modprobe bsdpipe"))'
 }
 
 case_the_status_or_the_fatal_signal_is_the_commands() {
@@ -116,12 +159,12 @@ case_the_launcher_holds_no_end_open() {
 }
 
 # Real-time signals queue, so one that came twice would show.
-case_each_signal_arrives_once_whether_sent_to_the_launcher_or_its_group() {
-	setsid "${report[@]}" -- python3 -Sc 'import signal as s
-s.pthread_sigmask(s.SIG_BLOCK, range(34, 37)); open("ready", "w")
+case_each_signal_arrives_once_whether_sent_to_the_launcher_or_by_the_job_to_its_group() {
+	setsid "${report[@]}" -- python3 -Sc 'import os, signal as s
+s.pthread_sigmask(s.SIG_BLOCK, range(34, 37)); os.kill(0, 35); open("ready", "w")
 while (number := s.sigwait(range(34, 37))) != 36: print(number)' >seen &
 	eventually test -e ready
-	kill -34 $! && kill -35 -- -$! && kill -36 $!
+	kill -34 $! && kill -36 $!
 	wait $!
 	equal "$(sort seen)" $'34\n35'
 }

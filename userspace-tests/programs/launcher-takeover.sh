@@ -184,10 +184,18 @@ case_a_program_with_no_environment_resizes_an_inherited_end() {
 }
 
 case_the_report_and_the_buffer_leave_the_pipes_to_takeover() {
-	bsdpipe run --buffer 64K --report=json -c 'kind; strace -o calls seq -f %.0f 20000 | wc -l; setarch -R kind' >seen 2>results.json
-	equal "$(<seen)" $'takeover\n20000\nlinux'
+	bsdpipe run --buffer 64K --report=json -c 'kind; strace -o calls seq -f %.0f 20000 | wc -l' >seen 2>results.json
+	equal "$(<seen)" $'takeover\n20000'
 	equal "$(grep -c '^write(1,' calls)" 2
-	holds '.way == "takeover" and .pipes[0].bytes.total == 108894 and [.fallbacks[].cause] == ["unmarked"]'
+	holds '.way == "takeover" and .pipes[0].bytes.total == 108894'
+}
+
+case_the_report_preloads_nothing_and_knows_a_cleared_mark() {
+	bsdpipe run --report=json --report-file results.json -c 'echo "[$LD_PRELOAD]"
+		setarch -R perl -e "pipe R, W; mkdir q(ready); sleep" & echo $! >pid; until [ -e ready ]; do sleep 0.1; done' >seen
+	kill "$(<pid)"
+	equal "$(<seen)" '[]'
+	holds '[.fallbacks[].cause] == ["unmarked"]'
 }
 
 # As in a program that was started before the switch.

@@ -5,7 +5,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::holders::{self, Claim};
-use crate::proc::{Io, Pid};
+use crate::proc::Pid;
 use crate::sample::{Fills, States, Tally};
 use crate::scan::{self, End, PipeKey, PipeState, Process, Side, Snapshot};
 use crate::wait::Wait;
@@ -131,10 +131,9 @@ impl ProcessActivity {
             .processes
             .get(&pid)
             .filter(|then| then.start_time == now.start_time);
-        let bytes = |io: Option<Io>| io.map_or([0; 2], |io| [io.written_bytes, io.read_bytes]);
         let mut activity = Self {
             process: now.clone(),
-            bytes: bytes(now.io),
+            bytes: now.io.bytes,
             ..Self::default()
         };
         let Some(then) = then else { return activity };
@@ -143,7 +142,7 @@ impl ProcessActivity {
             ((after.started + now.delay) - (before.started + then.delay)).as_secs_f64();
         activity.cpu_seconds = now.cpu_time.saturating_sub(then.cpu_time).as_secs_f64();
         activity.bytes =
-            [0, 1].map(|side| activity.bytes[side].saturating_sub(bytes(then.io)[side]));
+            [0, 1].map(|side| activity.bytes[side].saturating_sub(then.io.bytes[side]));
         activity.states = tally.states.get(&pid).copied().unwrap_or_default();
         for (wait, count) in tally.waits.get(&pid).into_iter().flatten() {
             activity.add_wait(wait, *count);

@@ -5,9 +5,10 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::pipe::{Kind, Pipe};
+use crate::pipe::Pipe;
 use crate::proc::Pid;
 use crate::report::{Pipeline, Stage};
+use crate::scan::Kind;
 
 /// A stage, and the pipe by which the data came to it.
 pub struct Link<'a> {

@@ -17,6 +17,7 @@ use crate::proc::{Directory, Pid};
 use crate::record::Recorder;
 use crate::report::Report;
 use crate::scan::Scope;
+use crate::table::Table;
 
 /// The width of output that does not go to a terminal.
 const FILE_WIDTH: usize = 120;
@@ -108,9 +109,9 @@ fn print(activity: &Activity, arguments: &Arguments) -> anyhow::Result<()> {
         }
         escape::json(&serde_json::to_string_pretty(&report)?)
     } else if io::stdout().is_terminal() {
-        report.table(live::size().0)
+        Table::new(&report, live::size().0).to_plain_text()
     } else {
-        report.table(FILE_WIDTH)
+        Table::new(&report, FILE_WIDTH).to_plain_text()
     };
     match writeln!(io::stdout(), "{output}") {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),

@@ -162,9 +162,8 @@ impl Fixture {
     }
 
     pub fn wrote(self, pid: Pid) -> Self {
-        self.ran(pid).change(pid, |process| {
-            process.io.get_or_insert_default().written_bytes += 1
-        })
+        self.ran(pid)
+            .change(pid, |process| process.io.bytes[0] += 1)
     }
 
     pub fn supervised(mut self, pid: Pid) -> Self {

@@ -11,7 +11,7 @@ use crate::scan::{PipeKey, SIDES, Side};
 const FILL_WEIGHT: f64 = 0.5;
 
 pub struct Flow<'a> {
-    key: PipeKey,
+    pub key: PipeKey,
     pub pipe: &'a PipeActivity,
     activity: &'a Activity,
     users: [Vec<Pid>; 2],

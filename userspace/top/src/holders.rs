@@ -66,7 +66,7 @@ fn rank(holder: &ProcessActivity, ends: &[&End], holds_both: bool) -> Rank {
     let End { pipe, side, .. } = *ends[0];
     let is_on = |fd| ends.iter().any(|end| end.fd == fd);
     // Output comes in bursts, so earlier writes count too. Earlier reads do not: all programs make some.
-    let has_written = holder.process.io.is_some_and(|io| io.written_bytes > 0);
+    let has_written = holder.process.io.bytes[Side::Write as usize] > 0;
     let moves_data = holder.bytes[side as usize] > 0
         || side == Side::Write && has_written && !holder.is_mostly_on_children();
     // Opening `/dev/fd/63` gives a second descriptor, and `O_CLOEXEC` cannot have been inherited.

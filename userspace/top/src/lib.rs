@@ -32,7 +32,9 @@ mod wait;
 
 pub use blame::Reason;
 pub use command::{Arguments, run};
-pub use pipe::{Kind, Pipe};
-pub use proc::{Io, Pid};
+pub use pipe::Pipe;
+pub use proc::{Directory, Io, Pid, Stat};
 pub use record::Recorder;
 pub use report::{Pipeline, Report, Slowest, Stage};
+pub use scan::{Kind, PipeKey};
+pub use text::{count, percent};

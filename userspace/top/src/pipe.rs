@@ -7,7 +7,7 @@ use serde::Serialize;
 
 use crate::flow::{self, Flow};
 use crate::proc::Pid;
-use crate::scan::Side;
+use crate::scan::{Kind, PipeKey, Side};
 
 /// The capacity of a bulk pipe.
 const BULK_CAPACITY: u64 = 1 << 20;
@@ -15,16 +15,6 @@ const BULK_CAPACITY: u64 = 1 << 20;
 const TURN_SHARE: f64 = 0.25;
 /// A slower pipe than this, in bytes a second, carries messages and not a stream.
 const STREAM_RATE: f64 = 1e6;
-
-/// Whose pipe it is.
-#[derive(Clone, Copy, Debug, Eq, PartialEq, Serialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    /// The module's.
-    Bsdpipe,
-    /// The kernel's own.
-    Linux,
-}
 
 /// A pipe or FIFO. Shares run from 0 to 1, and `None` is what cannot be known.
 #[derive(Clone, Serialize)]
@@ -66,6 +56,9 @@ pub struct Pipe {
     /// As they were last seen.
     #[serde(skip)]
     pub counters: Option<Counters>,
+    /// As [`Recorder`](crate::Recorder) names it.
+    #[serde(skip)]
+    pub key: PipeKey,
 }
 
 impl Pipe {
@@ -79,11 +72,7 @@ impl Pipe {
             None => (!flow.users(side).is_empty()).then_some(true),
         };
         Self {
-            kind: if counters.is_some() {
-                Kind::Bsdpipe
-            } else {
-                Kind::Linux
-            },
+            kind: flow.key.kind(),
             id: counters.map(|it| it.id),
             inode: state.inode,
             path: state.path.clone(),
@@ -102,12 +91,8 @@ impl Pipe {
             reader_wait_share: flow.wait_share(Side::Read),
             idle_seconds: counters.map(|it| it.idle_ms as f64 / 1e3),
             counters,
+            key: flow.key,
         }
-    }
-
-    /// Whether it is a program's pipe to itself, or a jobserver.
-    pub fn is_loop(&self) -> bool {
-        flow::overlap(&self.writers, &self.readers)
     }
 
     /// Whether its stream comes in bursts that it cannot hold, and a bulk pipe would hold more of.
@@ -118,11 +103,16 @@ impl Pipe {
             && self.counters.is_some_and(|counters| counters.bulk == 0)
             && self.bytes_per_second >= Some(STREAM_RATE)
             && waits.iter().all(|&share| share >= Some(TURN_SHARE))
-            && !self.is_loop()
+            && !flow::overlap(&self.writers, &self.readers)
     }
 
     pub(crate) fn is_to_itself(&self) -> bool {
         self.writers.len() == 1 && self.writers == self.readers
+    }
+
+    /// The writers and the readers.
+    pub fn sides(&self) -> [&[Pid]; 2] {
+        [&self.writers, &self.readers]
     }
 
     pub(crate) fn users(&self) -> impl Iterator<Item = Pid> {

@@ -22,26 +22,26 @@ pub type Fd = u32;
 /// Enough for any of the small files, and for the start of a command line.
 const READ_LIMIT: usize = 4096;
 
+/// `/proc/PID`.
 pub struct Directory(OwnedFd);
 
+/// From `/proc/PID/stat`.
 pub struct Stat {
+    /// Untrusted text.
     pub name: String,
+    /// By a signal.
     pub is_stopped: bool,
-    pub parent: Pid,
-    pub start_time: u64,
+    pub(crate) parent: Pid,
+    pub(crate) start_time: u64,
 }
 
-/// `/proc/PID/io`. It covers every file and the children that were reaped, and omits `splice`.
-#[derive(Clone, Copy, Debug, Default, Eq, PartialEq)]
+/// A process's writes and reads, in that order. They cover every file, and omit `splice`.
+#[derive(Clone, Copy, Default)]
 pub struct Io {
-    /// `rchar`.
-    pub read_bytes: u64,
-    /// `syscr`.
-    pub read_calls: u64,
-    /// `wchar`.
-    pub written_bytes: u64,
-    /// `syscw`.
-    pub write_calls: u64,
+    /// `wchar` and `rchar`.
+    pub bytes: [u64; 2],
+    /// `syscw` and `syscr`.
+    pub calls: [u64; 2],
 }
 
 /// A file that may be a pipe.
@@ -86,6 +86,7 @@ pub fn value<'a>(text: &'a str, key: &str) -> Option<&'a str> {
 }
 
 impl Directory {
+    /// `None` if there is no such process.
     pub fn of(pid: Pid) -> Option<Self> {
         let flags = OFlags::PATH | OFlags::CLOEXEC;
         openat(CWD, format!("/proc/{pid}"), flags, Mode::empty())
@@ -100,8 +101,11 @@ impl Directory {
         Some(String::from_utf8_lossy(&buffer[..length]).into_owned())
     }
 
+    /// The whole of a file.
     pub fn long_text(&self, name: &str) -> Option<String> {
-        io::read_to_string(self.open(name)?).ok()
+        let mut bytes = Vec::new();
+        self.open(name)?.read_to_end(&mut bytes).ok()?;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
     }
 
     /// The entries of `fd` or `task`.
@@ -110,12 +114,13 @@ impl Directory {
         numbers.and_then(Result::ok).unwrap_or_default()
     }
 
-    pub fn memory(&self, address: u64, length: usize) -> Option<Vec<u8>> {
+    pub(crate) fn memory(&self, address: u64, length: usize) -> Option<Vec<u8>> {
         let mut bytes = vec![0; length];
         self.open("mem")?.read_exact_at(&mut bytes, address).ok()?;
         Some(bytes)
     }
 
+    /// `None` if the process has gone.
     pub fn stat(&self) -> Option<Stat> {
         Stat::parse(&self.text("stat")?)
     }
@@ -126,19 +131,20 @@ impl Directory {
         Some(words.trim_end_matches('\0').replace('\0', " ")).filter(|line| !line.is_empty())
     }
 
-    pub fn io(&self) -> Option<Io> {
-        let text = self.text("io")?;
-        let number = |key| value(&text, key)?.parse().ok();
-        Some(Io {
-            read_bytes: number("rchar")?,
-            read_calls: number("syscr")?,
-            written_bytes: number("wchar")?,
-            write_calls: number("syscw")?,
-        })
+    /// That of its living threads, as `/proc/PID/io` has its reaped children's too.
+    pub fn io(&self) -> Io {
+        let threads = self.numbers("task").into_iter();
+        let texts = Vec::from_iter(threads.filter_map(|id| self.text(&format!("task/{id}/io"))));
+        let number = |text, key| value(text, key)?.parse::<u64>().ok();
+        let sum = |key| texts.iter().filter_map(|text| number(text, key)).sum();
+        Io {
+            bytes: ["wchar", "rchar"].map(sum),
+            calls: ["syscw", "syscr"].map(sum),
+        }
     }
 
     /// `None` unless the descriptor is a pipe, a FIFO or a character device.
-    pub fn target(&self, fd: Fd) -> Option<Target> {
+    pub(crate) fn target(&self, fd: Fd) -> Option<Target> {
         let name = format!("fd/{fd}");
         let link = readlinkat(&self.0, &name, Vec::new()).ok()?;
         let link = link.to_string_lossy();

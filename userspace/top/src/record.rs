@@ -2,6 +2,7 @@
 
 //! When to sample and when to scan. The caller does the sleeping.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
 use std::{io, mem, process};
 
@@ -10,7 +11,7 @@ use crate::blame::MIN_SAMPLES;
 use crate::proc::{self, Pid};
 use crate::report::Report;
 use crate::sample::Sampler;
-use crate::scan::{Scope, Snapshot};
+use crate::scan::{self, PipeKey, Scope, Snapshot};
 
 const SAMPLES_PER_INTERVAL: u32 = 40;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(4);
@@ -28,6 +29,7 @@ const REST: u32 = 9;
 pub struct Recorder {
     scope: Scope,
     interval: Duration,
+    inherited: BTreeSet<PipeKey>,
     snapshot: Snapshot,
     sampler: Sampler,
     /// Since `since`.
@@ -40,16 +42,18 @@ pub struct Recorder {
 }
 
 impl Recorder {
-    /// Starts to watch `pid`. The calling process is never a stage.
-    pub fn new(pid: Pid) -> io::Result<Self> {
-        Self::with_scope(Scope::Tree(pid), Duration::from_secs(1))
+    /// Starts to watch the descendants of this process.
+    pub fn of_descendants() -> io::Result<Self> {
+        Self::with_scope(Scope::Tree(process::id()), Duration::from_secs(1))
     }
 
     pub(crate) fn with_scope(scope: Scope, interval: Duration) -> io::Result<Self> {
         let began = Instant::now();
+        let inherited = scan::own_ends().filter(|end| !end.closes_on_exec);
         Ok(Self {
             scope,
             interval,
+            inherited: inherited.map(|end| end.pipe).collect(),
             snapshot: Snapshot::take(scope, &Snapshot::empty(began))?,
             sampler: Sampler::default(),
             activity: Activity::default(),
@@ -82,11 +86,26 @@ impl Recorder {
         Ok(self.sample_due.saturating_duration_since(Instant::now()))
     }
 
-    /// The report on all the time since [`Recorder::new`].
-    pub fn finish(mut self) -> Report {
-        // If `/proc` has gone, the earlier scans still stand.
-        let _ = self.scan();
+    /// On all the time up to the last scan.
+    pub fn report(&self) -> Report {
         Report::of(&self.activity)
+    }
+
+    /// The pipes that this process had at the start, for its children to inherit.
+    pub fn inherited(&self) -> &BTreeSet<PipeKey> {
+        &self.inherited
+    }
+
+    /// From the last scan: a pipe that was not inherited, whether it is a FIFO, a holder and its parent.
+    pub fn holders_of_linux_pipes(&self) -> impl Iterator<Item = (PipeKey, bool, Pid, Pid)> {
+        let processes = self.snapshot.processes.iter();
+        let ends = processes
+            .flat_map(|(&pid, it)| it.ends.iter().map(move |end| (end.pipe, pid, it.parent)));
+        ends.filter_map(|(key, pid, parent)| {
+            let pipe = self.snapshot.pipes.get(&key)?;
+            let is_wanted = pipe.counters.is_none() && !self.inherited.contains(&key);
+            is_wanted.then_some((key, pipe.path.is_some(), pid, parent))
+        })
     }
 
     /// Until the interval is over. It lasts longer if the machine is too slow to sample it.
@@ -104,7 +123,8 @@ impl Recorder {
         Ok(mem::take(&mut self.activity))
     }
 
-    fn scan(&mut self) -> io::Result<()> {
+    /// Looks at every process now.
+    pub fn scan(&mut self) -> io::Result<()> {
         let snapshot = Snapshot::take(self.scope, &self.snapshot)?;
         let tally = self.sampler.take_tally(&snapshot);
         self.activity

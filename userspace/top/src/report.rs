@@ -10,10 +10,9 @@ use crate::activity::Activity;
 use crate::blame::{Judge, Reason};
 use crate::flow::Flow;
 use crate::group::{self, Group};
-use crate::pipe::{Kind, Pipe};
+use crate::pipe::Pipe;
 use crate::proc::{Io, Pid};
-use crate::scan::SIDES;
-use crate::table::Table;
+use crate::scan::{Kind, SIDES};
 
 /// What happened over some time.
 #[derive(Serialize)]
@@ -62,7 +61,7 @@ pub struct Stage {
     pub wait_share: Option<f64>,
     /// Since it began.
     #[serde(skip)]
-    pub io: Option<Io>,
+    pub io: Io,
 }
 
 impl Report {
@@ -82,11 +81,6 @@ impl Report {
                 .filter(|it| it.stages.iter().any(|stage| is_chosen(stage.pid)))
                 .collect(),
         }
-    }
-
-    /// The table that `bsdpipe top` prints, to fit `width` columns. Names are escaped.
-    pub fn table(&self, width: usize) -> String {
-        Table::new(self, width).to_plain_text()
     }
 
     /// Leaves out Linux's pipes, and the stages that have no other. The verdicts still rest on them.

@@ -20,7 +20,19 @@ pub enum Scope {
     Tree(Pid),
 }
 
+/// Whose pipe it is.
+#[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd, serde::Serialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    /// The module's.
+    Bsdpipe,
+    /// The kernel's own.
+    Linux,
+}
+
+/// What tells one pipe from another.
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
+#[expect(missing_docs, reason = "the names say it")]
 pub enum PipeKey {
     Bsdpipe { id: u64 },
     Linux { device: u64, inode: u64 },
@@ -54,7 +66,7 @@ pub struct Process {
     pub cpu_time: Duration,
     /// When `cpu_time` was read, after the start of the snapshot. A scan of many pipes is slow.
     pub delay: Duration,
-    pub io: Option<Io>,
+    pub io: Io,
     /// A descriptor that is open both ways is two ends.
     pub ends: Vec<End>,
 }
@@ -74,6 +86,16 @@ pub struct PipeState {
     pub path: Option<String>,
     /// Linux's pipes have none.
     pub counters: Option<Counters>,
+}
+
+impl PipeKey {
+    /// Whose pipe it is.
+    pub fn kind(self) -> Kind {
+        match self {
+            Self::Bsdpipe { .. } => Kind::Bsdpipe,
+            Self::Linux { .. } => Kind::Linux,
+        }
+    }
 }
 
 impl Side {
@@ -111,7 +133,13 @@ impl Snapshot {
         for pid in unread {
             snapshot.fill_in(pid, scope);
         }
-        snapshot.leave_out_own_pipes(own_pid);
+        // The pipe that takes the report, and those that the watcher made, are not its subject.
+        for own in own_ends().filter(|end| end.fd == 1 || end.closes_on_exec) {
+            snapshot.pipes.remove(&own.pipe);
+            for process in snapshot.processes.values_mut() {
+                process.ends.retain(|end| end.pipe != own.pipe);
+            }
+        }
         Ok(snapshot)
     }
 
@@ -175,21 +203,14 @@ impl Snapshot {
         }
         Some(())
     }
+}
 
-    /// The pipe that takes the report, and those that the watcher made, are not its subject.
-    fn leave_out_own_pipes(&mut self, own_pid: Pid) -> Option<()> {
-        let directory = Directory::of(own_pid)?;
-        let descriptors = directory.numbers("fd").into_iter();
-        let ends = descriptors.filter_map(|fd| Some(read_descriptor(&directory, fd)?.0[0]));
-        for end in ends.filter(|end| end.fd == 1 || end.closes_on_exec) {
-            if self.pipes.remove(&end.pipe).is_some() {
-                for process in self.processes.values_mut() {
-                    process.ends.retain(|other| other.pipe != end.pipe);
-                }
-            }
-        }
-        Some(())
-    }
+/// One for each descriptor of a pipe that this process has.
+pub fn own_ends() -> impl Iterator<Item = End> {
+    Directory::of(process::id()).into_iter().flat_map(|own| {
+        let descriptors = own.numbers("fd").into_iter();
+        descriptors.filter_map(move |fd| Some(read_descriptor(&own, fd)?.0[0]))
+    })
 }
 
 impl End {

@@ -8,8 +8,9 @@ use std::ptr;
 use unicode_width::UnicodeWidthStr;
 
 use crate::chain::{self, Link, Node};
-use crate::pipe::{Kind, Pipe};
+use crate::pipe::Pipe;
 use crate::report::{Report, Slowest, Stage};
+use crate::scan::Kind;
 use crate::text;
 
 /// Columns are dropped to leave the stage this much.
@@ -49,14 +50,7 @@ const COLUMNS: [Column; 9] = [
 ];
 
 fn kind(pipe: &Pipe) -> Option<String> {
-    Some(
-        if pipe.kind == Kind::Bsdpipe {
-            "bsd"
-        } else {
-            "linux"
-        }
-        .into(),
-    )
+    Some(pipe.counters.map_or("linux", |_| "bsd").into())
 }
 
 fn direct_share(pipe: &Pipe) -> Option<String> {
@@ -262,7 +256,7 @@ mod tests {
     2 → p2 ◀ slowest             150%   bsd  2.0 MB/s  4.0 MB 100%    90%     0%
     3 → p3                         0% linux                            0%    90%
       p2 is CPU-bound";
-        assert_eq!(fixture.report().table(80), expected);
+        assert_eq!(Table::new(&fixture.report(), 80).to_plain_text(), expected);
     }
 
     #[test]
@@ -293,7 +287,7 @@ mod tests {
                 ..FULL
             };
             let report = Fixture::of(&[(&[1], &[2], traffic)]).report();
-            report.table(80).contains(TRY_BULK)
+            Table::new(&report, 80).to_plain_text().contains(TRY_BULK)
         };
         assert!(advises(4_000_000, [0.4, 0.4]));
         assert!(!advises(4_000_000, [0.9, 0.0]));

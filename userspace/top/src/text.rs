@@ -40,6 +40,7 @@ pub fn size(bytes: f64) -> String {
     format!("{value:.0} PB")
 }
 
+/// Such as `50%`.
 pub fn percent(share: f64) -> String {
     format!("{:.0}%", share * 100.0)
 }
@@ -54,6 +55,7 @@ pub fn duration(seconds: f64) -> String {
     }
 }
 
+/// Such as `2 pipes`.
 pub fn count(number: usize, noun: &str) -> String {
     format!("{number} {noun}{}", if number == 1 { "" } else { "s" })
 }

@@ -30,7 +30,7 @@ pub const PRELOAD: Library = Library {
     image: include_bytes!(env!("PRELOAD_LIBRARY")),
 };
 
-/// Serves `--buffer` and `--report`, in every mode.
+/// Serves `--buffer`, in every mode.
 pub const EXTRAS: Library = Library {
     stem: "libbsdpipe_extras",
     image: include_bytes!(env!("EXTRAS_LIBRARY")),

@@ -10,11 +10,9 @@ mod kind;
 mod ld_preload;
 mod library;
 mod place;
-#[path = "../../../preload/extras/src/protocol.rs"]
-mod protocol;
 mod report;
 
-use std::ffi::{CStr, CString, OsStr, OsString};
+use std::ffi::{CString, OsString};
 use std::fmt::Display;
 use std::io::{self, ErrorKind, Write};
 use std::os::unix::ffi::OsStrExt;
@@ -78,27 +76,17 @@ fn launch(arguments: &Arguments) -> Result<u8> {
 
 /// Gives this process the mark and the environment that the command is to inherit.
 fn prepare(arguments: &Arguments) -> Result<Way> {
-    // It goes before the library that makes the pipes, and so sees the calls to that one.
-    if arguments.buffer.is_some() || arguments.report.is_some() {
-        // SAFETY: The launcher has one thread.
-        unsafe { ld_preload::add(EXTRAS) }?;
-    }
     if let Some(size) = arguments.buffer {
         // SAFETY: The launcher has one thread.
-        unsafe { set_variable(protocol::BUFFER_VARIABLE, &size.to_string()) };
+        unsafe {
+            ld_preload::add(EXTRAS)?;
+            env::set_var("BSDPIPE_BUFFER", size.to_string());
+        }
     }
     match arguments.linux {
         true => kind::choose_linux(),
         false => kind::choose_bsdpipe(arguments.bulk),
     }
-}
-
-/// # Safety
-///
-/// The process has one thread.
-unsafe fn set_variable(name: &CStr, value: &str) {
-    // SAFETY: No other thread reads the environment.
-    unsafe { env::set_var(OsStr::from_bytes(name.to_bytes()), value) };
 }
 
 /// Unlike `eprintln!`, it does not panic: a full or closed standard error must not stop the job.

@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What a preloaded library needs to stand in for libc's functions, without `std`.
+//! What a preloaded library needs, without `std`.
 
 #![no_std]
 
@@ -11,55 +11,13 @@ compile_error!("the preload library needs a 64-bit glibc system");
 #[cfg(panic = "unwind")]
 extern crate std;
 
-use core::ffi::{c_char, c_int, c_void};
-use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
+use core::ffi::c_int;
 
 #[cfg(panic = "abort")]
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
     // SAFETY: `abort` has no precondition.
     unsafe { libc::abort() }
-}
-
-/// Declares, for each function that a library hides, one that gives the hidden one: libc's, or
-/// that of a library that was loaded later.
-///
-/// `dlsym` is not safe in a signal handler, so the library's constructor must call `look_up_all`.
-/// Only another library's constructor can come sooner, and then its call does the look-up.
-#[macro_export]
-macro_rules! next {
-    ($($name:ident: $type:ty,)*) => {
-        $(pub fn $name() -> $type {
-            use core::{ffi::c_void, mem, ptr, sync::atomic::{AtomicPtr, Ordering::Relaxed}};
-
-            static ADDRESS: AtomicPtr<c_void> = AtomicPtr::new(ptr::null_mut());
-            let mut address = ADDRESS.load(Relaxed);
-            if address.is_null() {
-                let name = concat!(stringify!($name), "\0");
-                // SAFETY: The name ends in NUL.
-                address = unsafe { $crate::look_up(name.as_ptr().cast(), &ADDRESS) };
-            }
-            // SAFETY: glibc defines this name, as a function of this type.
-            unsafe { mem::transmute::<*mut c_void, $type>(address) }
-        })*
-
-        pub fn look_up_all() {
-            $($name();)*
-        }
-    };
-}
-
-/// For [`next!`].
-///
-/// # Safety
-///
-/// `name` is a C string.
-#[cold]
-pub unsafe fn look_up(name: *const c_char, cache: &AtomicPtr<c_void>) -> *mut c_void {
-    // SAFETY: The caller passes a C string.
-    let address = unsafe { libc::dlsym(libc::RTLD_NEXT, name) };
-    cache.store(address, Relaxed);
-    address
 }
 
 /// This thread's `errno`.

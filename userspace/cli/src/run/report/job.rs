@@ -1,187 +1,178 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! The command as a child, for which the launcher stands in.
-//!
-//! The caller knows only the launcher's process id. So the launcher passes on each signal that the
-//! job has not had too, stops when the job stops, and ends as it ended. The job stays in the
-//! launcher's process group, where the terminal reaches it directly.
+//! The command as a child. The caller knows only the launcher's process id, so the launcher passes
+//! signals on, stops when the job stops, and ends as it ended. The job stays in the launcher's
+//! process group, where the terminal reaches it directly.
 
-use std::ffi::c_int;
-use std::io;
-use std::os::fd::{BorrowedFd, RawFd};
 use std::os::unix::process::{ExitStatusExt, parent_id};
-use std::path::Path;
 use std::process::{self, ExitStatus};
+use std::{ffi::c_int, io, mem, path::Path, ptr, thread, time::Duration};
 
-use libc::pid_t;
-use rustix::process::{
-    DumpableBehavior, Pid, Signal, getpgid, getpgrp, getpid, set_child_subreaper,
-    set_dumpable_behavior, set_parent_process_death_signal,
-};
+use bsdpipe_top::Directory;
+use libc::{SIGCHLD, SIGCONT, SIGINT, SIGKILL, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
+use rustix::process::{self as task, DumpableBehavior, Signal};
 
-use super::process::Process;
-use super::sentinel::Sentinel;
-use super::signals::{self, SignalSet};
+/// What a terminal sends to a whole process group.
+const FROM_TERMINAL: [c_int; 6] = [SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH];
 
 pub struct Job {
-    pid: pid_t,
-    /// Without it, a signal to the whole group reaches the job twice.
-    sentinel: Option<Sentinel>,
-}
-
-/// The descriptors that the command will inherit, but for plain files: closing one of those would
-/// release the caller's POSIX lock on it.
-pub fn inherited_descriptors(launcher: &Process) -> Vec<RawFd> {
-    // SAFETY: `F_GETFD` changes nothing.
-    let outlasts_exec = |&fd: &RawFd| unsafe { libc::fcntl(fd, libc::F_GETFD) } == 0;
-    let is_file = |fd: &RawFd| Path::new(&format!("/proc/self/fd/{fd}")).is_file();
-    let inherited = launcher.descriptors().filter(outlasts_exec);
-    inherited.filter(|fd| !is_file(fd)).collect()
+    pid: libc::pid_t,
+    stopped_by: Option<c_int>,
 }
 
 impl Job {
-    /// Calls `execute` in a child, and leaves it the `inherited` descriptors. From then on, this
-    /// thread and those that it starts block every signal.
+    /// Calls `execute` in a child. From then on, the launcher blocks every signal.
     ///
     /// # Safety
     ///
-    /// The process has one thread, and nothing in it owns those descriptors.
-    pub unsafe fn start(
-        execute: impl FnOnce() -> u8,
-        inherited: &[RawFd],
-        listener: BorrowedFd<'_>,
-    ) -> io::Result<Self> {
-        let launcher = process::id();
-        // The job's orphans stay among the launcher's descendants.
-        let _ = set_child_subreaper(Some(getpid()));
-        let mask = SignalSet::all().apply(libc::SIG_BLOCK);
-        // If it is ignored, children leave no status.
-        let was_ignored = signals::set_ignored(libc::SIGCHLD, false);
-
-        // SAFETY: With one thread, the child may do anything.
-        let pid = unsafe { libc::fork() };
-        if pid < 0 {
-            return Err(io::Error::last_os_error());
-        }
-        if pid == 0 {
-            // SIGKILL cannot be passed on.
-            let _ = set_parent_process_death_signal(Some(Signal::KILL));
-            if parent_id() != launcher {
-                signals::send(getpid().as_raw_pid(), libc::SIGKILL);
-            }
-            signals::set_ignored(libc::SIGCHLD, was_ignored);
-            mask.apply(libc::SIG_SETMASK);
-            process::exit(execute().into());
-        }
-
-        // Held here, an end of a pipe would delay end-of-file or SIGPIPE.
-        for &fd in inherited.iter().filter(|&&fd| fd != libc::STDERR_FILENO) {
+    /// The process has one thread, and nothing in it owns a descriptor that outlasts `exec`.
+    pub unsafe fn start(execute: impl FnOnce() -> u8) -> io::Result<Self> {
+        // The job's orphans stay among the launcher's descendants, for `top` and for the module.
+        let _ = task::set_child_subreaper(Some(task::getpid()));
+        // SAFETY: The calls use only these sets, and no disposition here is a handler.
+        let pid = unsafe {
+            let mut mask = mem::zeroed();
+            libc::sigprocmask(libc::SIG_BLOCK, &all_signals(), &mut mask);
+            // If it is ignored, children leave no status.
+            let disposition = libc::signal(SIGCHLD, libc::SIG_DFL);
+            spawn(|| {
+                libc::signal(SIGCHLD, disposition);
+                libc::sigprocmask(libc::SIG_SETMASK, &mask, ptr::null_mut());
+                execute()
+            })?
+        };
+        // Held here, an end of a pipe would delay end-of-file or SIGPIPE. But closing a plain file
+        // would release the caller's POSIX lock on it.
+        for fd in Directory::of(process::id()).map_or(Vec::new(), |own| own.numbers("fd")) {
+            let is_kept = fd == 2 || Path::new(&format!("/proc/self/fd/{fd}")).is_file();
             // SAFETY: Nothing owns it, and the launcher does not use its standard input or output.
-            unsafe { libc::close(fd) };
+            unsafe {
+                if !is_kept && libc::fcntl(fd as _, libc::F_GETFD) == 0 {
+                    libc::close(fd as _);
+                }
+            }
         }
-        // SAFETY: There is still one thread.
-        let sentinel = unsafe { Sentinel::start(pid, listener) }.ok();
-        Ok(Self { pid, sentinel })
+        let stopped_by = None;
+        Ok(Self { pid, stopped_by })
     }
 
-    pub fn pid(&self) -> u32 {
-        self.pid as u32
+    /// Stands in for the job for at most that long, and gives its status once it has ended.
+    pub fn wait(&mut self, time: Duration) -> Option<ExitStatus> {
+        let timeout = libc::timespec {
+            tv_sec: time.as_secs() as _,
+            tv_nsec: time.subsec_nanos().into(),
+        };
+        // SAFETY: Zeros are a valid `siginfo_t`.
+        let mut signal = unsafe { mem::zeroed() };
+        // SAFETY: The call reads the set and the time, and fills `signal`.
+        if unsafe { libc::sigtimedwait(&all_signals(), &mut signal, &timeout) } > 0 {
+            self.pass_on(&signal);
+        } else if let Some(signal) = self.stopped_by.take().filter(|_| self.is_stopped()) {
+            // Only with none pending, as stopping discards a SIGCONT.
+            self.stop(signal);
+        }
+        let (mut status, flags) = (0, libc::WNOHANG | libc::WUNTRACED);
+        // SAFETY: The call writes only `status`. It reaps orphans too.
+        while let pid @ 1.. = unsafe { libc::waitpid(-1, &mut status, flags) } {
+            match ExitStatus::from_raw(status).stopped_signal() {
+                _ if pid != self.pid => {}
+                None => return Some(ExitStatus::from_raw(status)),
+                signal => self.stopped_by = signal,
+            }
+        }
+        None
     }
 
-    /// Stands in for the job until it ends.
-    pub fn wait(&mut self) -> ExitStatus {
-        let mut stopped_by = None;
-        loop {
-            let Some(signal) = SignalSet::all().wait() else {
-                continue;
+    fn pass_on(&self, signal: &libc::siginfo_t) {
+        let (number, code) = (signal.si_signo, signal.si_code);
+        // SAFETY: The kernel has filled the whole structure, and no call here takes a pointer.
+        unsafe {
+            let group = libc::getpgid(self.pid);
+            match number {
+                // The kernel's news of a child, or what the job sent to its own group.
+                SIGCHLD if code > 0 => 0,
+                _ if code <= 0 && signal.si_pid() == self.pid => 0,
+                SIGCONT if !self.is_stopped() => 0,
+                _ if code == libc::SI_QUEUE => libc::sigqueue(self.pid, number, signal.si_value()),
+                // The job has had it too, unless it has made a group of its own, as `timeout` does.
+                _ if code == libc::SI_KERNEL && FROM_TERMINAL.contains(&number) => match group {
+                    _ if group == libc::getpgrp() => 0,
+                    _ => libc::killpg(group, number),
+                },
+                SIGCONT if group == self.pid => libc::killpg(group, number),
+                _ => libc::kill(self.pid, number),
             };
-            // The kernel's own SIGCHLD is about the launcher's children.
-            if signal.si_signo != libc::SIGCHLD || signal.si_code <= 0 {
-                self.pass_on(&signal);
-            }
-            if let Some(status) = self.reap() {
-                stopped_by = status.stopped_signal();
-                if stopped_by.is_none() {
-                    return status;
-                }
-            }
-            // Stopping would discard a SIGCONT that has yet to be passed on.
-            if let Some(signal) = stopped_by.take_if(|_| !signals::is_pending(libc::SIGCONT)) {
-                self.stop(signal);
-            }
         }
     }
 
-    /// Reaps every child, orphans too, and gives the job's latest change.
-    fn reap(&self) -> Option<ExitStatus> {
-        let (mut change, mut status) = (None, 0);
-        loop {
-            // SAFETY: The call writes only `status`.
-            match unsafe { libc::waitpid(-1, &mut status, libc::WNOHANG | libc::WUNTRACED) } {
-                ..=0 => return change,
-                pid if pid == self.pid => change = Some(ExitStatus::from_raw(status)),
-                _ => {}
+    /// Stops by the job's signal. A child wakes the launcher if the job alone is continued or killed.
+    fn stop(&self, signal: c_int) {
+        let wake = || loop {
+            thread::sleep(Duration::from_millis(100));
+            if let Some(launcher) = task::getppid().filter(|_| !self.is_stopped()) {
+                let _ = task::kill_process(launcher, Signal::CONT);
             }
+        };
+        // SAFETY: The launcher has one thread.
+        if let Ok(waker) = unsafe { spawn(wake) } {
+            raise_by_default(signal);
+            // SAFETY: It takes no pointer. `wait` reaps the child.
+            unsafe { libc::kill(waker, SIGKILL) };
         }
     }
 
-    fn pass_on(&mut self, signal: &libc::siginfo_t) {
-        let number = signal.si_signo;
-        // SAFETY: The kernel has filled the whole structure. A signal with no sender has 0 here.
-        let (sender, value) = unsafe { (signal.si_pid(), signal.si_value()) };
-        let sentinel = self.sentinel.as_mut();
-        let is_own = sender == getpid().as_raw_pid()
-            || sentinel
-                .as_ref()
-                .is_some_and(|sentinel| sentinel.pid() == sender);
-        let was_for_group = sentinel.is_some_and(|sentinel| sentinel.take(number));
-        if is_own {
-            return;
-        }
-        if was_for_group {
-            let group = getpgid(Pid::from_raw(self.pid));
-            match group.ok().filter(|&group| group != getpgrp()) {
-                None => {}
-                // A job that makes a group of its own, as `timeout` does, would have led this one.
-                Some(group) if group.as_raw_pid() == self.pid && getpgrp() == getpid() => {
-                    signals::send(-self.pid, number);
-                }
-                // It may have merged with one for the launcher alone.
-                Some(_) => signals::send(self.pid, number),
-            }
-        } else if sender == self.pid {
-            // It is meant for the job's parent. In another pid namespace, that has no id.
-            if let Some(parent) = rustix::process::getppid() {
-                signals::send(parent.as_raw_pid(), number);
-            }
-        } else if signal.si_code == libc::SI_QUEUE {
-            // SAFETY: The value is only a number to the kernel.
-            unsafe { libc::sigqueue(self.pid, number, value) };
-        } else {
-            signals::send(self.pid, number);
-        }
-    }
-
-    /// Stops by the signal that stopped the job, which the caller's `waitpid` then reports.
-    fn stop(&mut self, signal: c_int) {
-        if !Process::read(self.pid()).is_some_and(|job| job.is_stopped) {
-            return;
-        }
-        if let Some(sentinel) = &mut self.sentinel {
-            sentinel.continue_launcher_with_job();
-        }
-        signals::raise_by_default(signal);
+    fn is_stopped(&self) -> bool {
+        Directory::of(self.pid as u32).is_some_and(|job| job.stat().is_some_and(|it| it.is_stopped))
     }
 }
 
 /// Dies of the job's signal, or gives its exit status.
 pub fn end_like(status: ExitStatus) -> u8 {
-    let Some(signal) = status.signal() else {
-        return status.code().unwrap_or_default() as u8;
-    };
-    // The launcher's core would replace the job's.
-    let _ = set_dumpable_behavior(DumpableBehavior::NotDumpable);
-    signals::raise_by_default(signal);
-    // The first process of a pid namespace cannot signal itself.
-    128 + signal as u8
+    if let Some(signal) = status.signal() {
+        // The launcher's core would replace the job's.
+        let _ = task::set_dumpable_behavior(DumpableBehavior::NotDumpable);
+        raise_by_default(signal);
+    }
+    // The first process of a PID namespace cannot signal itself.
+    status.code().unwrap_or(128 + status.signal().unwrap_or(0)) as u8
+}
+
+/// Calls `child` in a process that dies with this one, since SIGKILL cannot be passed on.
+///
+/// # Safety
+///
+/// The process has one thread.
+unsafe fn spawn(child: impl FnOnce() -> u8) -> io::Result<libc::pid_t> {
+    let launcher = process::id();
+    // SAFETY: With one thread, the child may do anything.
+    match unsafe { libc::fork() } {
+        -1 => Err(io::Error::last_os_error()),
+        0 => {
+            let _ = task::set_parent_process_death_signal(Some(Signal::KILL));
+            process::exit(if parent_id() == launcher { child() } else { 1 }.into())
+        }
+        pid => Ok(pid),
+    }
+}
+
+fn all_signals() -> libc::sigset_t {
+    // SAFETY: Zeros are a valid set, and the call only fills it.
+    unsafe {
+        let mut set = mem::zeroed();
+        libc::sigfillset(&mut set);
+        set
+    }
+}
+
+/// Has a blocked signal stop or end this process.
+fn raise_by_default(signal: c_int) {
+    let mut others = all_signals();
+    // SAFETY: The calls use only these sets, and install no handler.
+    unsafe {
+        libc::signal(signal, libc::SIG_DFL);
+        libc::raise(signal);
+        libc::sigdelset(&mut others, signal);
+        libc::sigprocmask(libc::SIG_SETMASK, &others, ptr::null_mut());
+        libc::sigprocmask(libc::SIG_BLOCK, &all_signals(), ptr::null_mut());
+    }
 }

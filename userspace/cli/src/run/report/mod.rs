@@ -1,35 +1,26 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! `bsdpipe run --report`.
-//!
-//! `job` runs the command as a child, and with `sentinel` keeps the launcher out of its way.
-//! `watch` looks at the job's processes, on a timer and whenever the extras library asks. It reads
-//! them through `process`, and `ledger` keeps each pipe that it sees, with the `cause` of any that
-//! is Linux's. `summary` joins that with the stages that `top` has sampled, and `text` prints it.
+//! `bsdpipe run --report`. The `job` is a child, which `top` samples and nothing holds up. The
+//! module's `records` complete the totals of its `pipes`. `fallbacks` says why some are Linux's.
 
-mod cause;
+mod fallbacks;
 mod job;
-mod ledger;
-mod process;
-mod sentinel;
-mod signals;
+mod pipes;
+mod records;
 mod summary;
-mod text;
-mod watch;
 
-use std::fs::File;
+use std::fs::{self, File};
 use std::io::{self, Write};
-use std::os::fd::AsFd;
-use std::path::Path;
-use std::time::Instant;
+use std::{path::Path, process, time::Duration};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
+use bsdpipe_top::Recorder;
 
-use self::job::Job;
-use self::ledger::Ledger;
-use self::process::Process;
-use self::summary::Summary;
-use super::{kind::Way, protocol, say, set_variable};
+use self::{fallbacks::Fallbacks, job::Job, records::Records};
+use super::{kind::Way, say};
+
+/// Of each kind of pipe. It bounds the launcher's memory under a long service.
+const MAX_PIPES: usize = 100_000;
 
 #[derive(Clone, Copy, clap::ValueEnum)]
 pub enum Format {
@@ -45,41 +36,42 @@ pub fn run(
     failure: Option<String>,
     execute: impl FnOnce() -> u8,
 ) -> Result<u8> {
-    let launcher =
-        Process::own().context("--report needs /proc: mount it, or leave the option out")?;
-    let inherited = job::inherited_descriptors(&launcher);
-    let ledger = Ledger::new(way, inherited.iter().filter_map(|&fd| launcher.end(fd)));
-    let mut output: Box<dyn Write> = match file {
-        Some(path) => Box::new(
-            File::create(path).with_context(|| format!("cannot write the report to {path:?}"))?,
-        ),
-        None => Box::new(io::stderr()),
-    };
-    let (listener, name) = watch::listen().context("--report needs a Unix socket")?;
-    // SAFETY: The launcher has one thread.
-    unsafe { set_variable(protocol::REPORT_VARIABLE, &name) };
-
-    let started = Instant::now();
-    // SAFETY: The launcher has one thread, and has opened none of those descriptors.
-    let mut job = unsafe { Job::start(execute, &inherited, listener.as_fd()) }
-        .context("cannot start the command")?;
-    // From here on, nothing may end the launcher before the job.
-    let watch = watch::start(job.pid(), listener, ledger);
-    let status = job.wait();
-    drop(job);
-    let seconds = started.elapsed().as_secs_f64();
-
-    let written = watch.and_then(|watch| {
-        let summary =
-            watch.finish(|ledger, stages| Summary::new(ledger, stages, seconds, failure))?;
-        let report = match format {
-            Format::Text => text::render(&summary),
-            Format::Json => escape::json(&serde_json::to_string(&summary)?),
-        };
-        output.write_all((report + "\n").as_bytes())
-    });
-    if let Err(error) = written {
-        say(format_args!("cannot give the report: {error}"));
+    ensure!(
+        fs::read_link("/proc/self").is_ok_and(|link| link == Path::new(&process::id().to_string())),
+        "--report needs this PID namespace's /proc: mount it, or leave the option out"
+    );
+    let mut output: Box<dyn Write> = Box::new(io::stderr());
+    if let Some(path) = file {
+        let file = File::create(path);
+        output = Box::new(file.with_context(|| format!("cannot write the report to {path:?}"))?);
     }
+    let mut recorder = Recorder::of_descendants().context("cannot list /proc")?;
+    let (mut records, mut fallbacks) = (Records::watch(), Fallbacks::default());
+    // SAFETY: The launcher has one thread, and all that it has opened closes on `exec`.
+    let mut job = unsafe { Job::start(execute) }.context("cannot start the command")?;
+
+    // From here on, nothing may end the launcher before the job.
+    let mut pause = Duration::ZERO;
+    let status = loop {
+        let status = job.wait(pause);
+        // If `/proc` has gone, the earlier scans still stand.
+        match status {
+            None => pause = recorder.step().unwrap_or(Duration::from_millis(100)),
+            Some(_) => drop(recorder.scan()),
+        }
+        records.drain();
+        fallbacks.add(way, &recorder, &records);
+        if let Some(status) = status {
+            break status;
+        }
+    };
+    let (mut json, text) = summary::of(way, &recorder, &records, &fallbacks);
+    json["launcher_error"] = failure.into();
+    let report = match format {
+        Format::Text => text + "\n",
+        Format::Json => escape::json(&json.to_string()) + "\n",
+    };
+    let written = output.write_all(report.as_bytes());
+    written.unwrap_or_else(|error| say(format_args!("cannot give the report: {error}")));
     Ok(job::end_like(status))
 }

@@ -1,250 +1,160 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! What the report says. These structures are its JSON.
+//! What the report says. Each part is written in JSON and in text, side by side.
 
-use std::cmp::Reverse;
-use std::collections::{BTreeMap, HashMap};
-
-use bsdpipe::Counters;
+use bsdpipe_top::{Kind, Pipe, Pipeline, Recorder, count, percent};
+use comfy_table::{CellAlignment, Table, presets};
 use itertools::Itertools;
-use serde::Serialize;
+use serde_json::{Value, json};
 
-use super::cause::Cause;
-use super::ledger::{HolderId, Ledger, Pipe, Side};
-use super::process::Calls;
+use super::pipes::{self, Ends, Stages, Totals};
+use super::{fallbacks::Fallbacks, records::Records};
 use crate::run::kind::Way;
 
-/// The size of stdio's buffer on a pipe. Calls that average no more than this are small.
-const SMALL_CALL: u64 = 4096;
-/// Fewer calls than this cost too little to mention.
-const MANY_CALLS: u64 = 1000;
+// The JSON has no such limits.
+const MAX_ROWS: usize = 20;
+const MAX_PIPELINES: usize = 3;
+const MAX_NAMES: usize = 3;
+/// From this size up, a call is probably stdio's flush of a full buffer.
+const FULL_BUFFER: u64 = 2048;
+const SAMPLED: &str = "Stages, calls and Linux's pipes are sampled, so brief ones are missed.";
+const ALL_SAMPLED: &str = "All is sampled, so brief pipes and last bytes are missed.\n\
+    Exact totals need the module, in a release after 0.1.0, and /dev/bsdpipe-control.";
 
-#[derive(Serialize)]
-pub struct Summary {
-    pub seconds: f64,
-    pub way: Way,
-    /// Why `--fallback` acted.
-    pub launcher_error: Option<String>,
-    /// Those that carried the most come first.
-    pub pipes: Vec<PipeGroup>,
-    /// How many of them were bulk pipes.
-    pub bulk_pipes: usize,
-    /// The job had too many pipes and processes, and the later ones are left out.
-    pub truncated: bool,
-    pub hidden_pipes: usize,
-    pub inherited_bsdpipes: usize,
-    pub inherited_linux_pipes: usize,
-    pub fallbacks: Vec<Fallback>,
-    /// Those that used the most CPU come first.
-    pub pipelines: Vec<Pipeline>,
-    pub hints: Vec<Hint>,
-}
+pub fn of(way: Way, top: &Recorder, records: &Records, fallbacks: &Fallbacks) -> (Value, String) {
+    let report = top.report();
+    let stages = report.pipelines.iter().flat_map(|it| &it.stages);
+    let stages = Stages::from_iter(stages.map(|stage| (stage.pid, stage)));
+    let own = report.pipelines.iter().flat_map(|it| &it.pipes);
+    let own = Vec::from_iter(own.filter(|pipe| !top.inherited().contains(&pipe.key)));
+    let totals = pipes::totals(&own, &stages, records);
+    let causes = fallbacks.counts(records);
 
-/// The pipes of one kind between programs of the same names.
-#[derive(Serialize)]
-pub struct PipeGroup {
-    #[serde(flatten)]
-    pub ends: Ends,
-    pub count: usize,
-    /// `None` for Linux's pipes, which count nothing.
-    pub bytes: Option<Bytes>,
-}
-
-#[derive(Eq, Ord, PartialEq, PartialOrd, Serialize)]
-pub struct Ends {
-    pub kind: &'static str,
-    pub writers: Vec<String>,
-    pub readers: Vec<String>,
-    pub path: Option<String>,
-}
-
-/// What was delivered. The three paths add up to the total.
-#[derive(Serialize)]
-pub struct Bytes {
-    pub total: u64,
-    pub ring: u64,
-    pub direct: u64,
-    pub pages: u64,
-    /// If not, a pipe was last seen while it could still deliver, and these are lower bounds.
-    pub exact: bool,
-}
-
-#[derive(Serialize)]
-pub struct Fallback {
-    pub cause: Cause,
-    pub program: String,
-    pub count: usize,
-    pub explanation: &'static str,
-}
-
-#[derive(Serialize)]
-pub struct Pipeline {
-    pub stages: Vec<bsdpipe_top::Stage>,
-    pub slowest: Option<bsdpipe_top::Slowest>,
-    /// Both sides of one of its pipes waited in turn, and that was not a bulk pipe.
-    pub needs_bulk: bool,
-}
-
-/// A program that moves its data in small calls.
-#[derive(Serialize)]
-pub struct Hint {
-    pub program: String,
-    /// `read` or `write`.
-    pub call: &'static str,
-    pub calls: u64,
-    pub mean_bytes: u64,
-}
-
-impl Summary {
-    pub fn new(
-        ledger: &Ledger,
-        sampled: bsdpipe_top::Report,
-        seconds: f64,
-        launcher_error: Option<String>,
-    ) -> Self {
-        let inherited_bsdpipes = ledger
-            .inherited
-            .values()
-            .filter(|&&is_ours| is_ours)
-            .count();
-        let counters = ledger.pipes.values().filter_map(|pipe| pipe.counters);
-        Self {
-            seconds,
-            way: ledger.way,
-            launcher_error,
-            pipes: groups(ledger),
-            bulk_pipes: counters.filter(|counters| counters.bulk != 0).count(),
-            truncated: ledger.is_truncated,
-            hidden_pipes: ledger.hidden,
-            inherited_bsdpipes,
-            inherited_linux_pipes: ledger.inherited.len() - inherited_bsdpipes,
-            fallbacks: fallbacks(ledger),
-            pipelines: pipelines(sampled),
-            hints: hints(ledger),
-        }
-    }
-}
-
-fn groups(ledger: &Ledger) -> Vec<PipeGroup> {
-    let names = |side: &Side| {
-        let names = side.users().iter().map(|id| &ledger.holders[id].name);
-        names.sorted().dedup().cloned().collect()
+    let ours = totals.iter().filter(|it| it.0.0 == Kind::Bsdpipe);
+    let ours = count(ours.map(|it| it.1.count).sum(), "bsdpipe");
+    let linux = count(causes.values().sum(), "Linux pipe");
+    let bulk = totals.iter().map(|it| it.1.bulk).sum();
+    let how = match way {
+        Way::Takeover => "under takeover",
+        Way::Library => "with the preload library",
+        Way::Linux => "with --linux",
+        Way::Fallback => "with --fallback",
     };
-    let mut groups = BTreeMap::<_, Vec<_>>::new();
-    for pipe in ledger.pipes.values() {
-        let ends = Ends {
-            kind: pipe.counters.map_or("linux", |_| "bsdpipe"),
-            writers: names(&pipe.writers),
-            readers: names(&pipe.readers),
-            path: pipe.path.clone(),
-        };
-        groups.entry(ends).or_default().push(pipe.counters);
+    let (seconds, recorded) = (report.seconds, records.control.is_some());
+    let truncated = records.is_truncated || fallbacks.is_full();
+    let mut json =
+        json!({"seconds": seconds, "way": way, "recorded": recorded, "truncated": truncated});
+    let mut heading = format!("bsdpipe: in {seconds:.2} s {how}, the job made {ours} and {linux}.");
+    let inherited = Vec::from_iter(top.inherited().iter().map(|it| it.kind()));
+    let inherited = |kind| inherited.iter().filter(|&&it| it == kind).count();
+    #[rustfmt::skip]
+    let remarks = [
+        ("bulk_pipes", "had", bulk, "bulk pipe", " among them"),
+        ("hidden_pipes", "also made", records.missed, "pipe", " that left no record: another user's, or too many at once"),
+        ("inherited_bsdpipes", "inherited", inherited(Kind::Bsdpipe), "bsdpipe", ", not counted below"),
+        ("inherited_linux_pipes", "inherited", inherited(Kind::Linux), "Linux pipe", ", made before the launcher started"),
+    ];
+    for (key, verb, number, noun, remark) in remarks {
+        json[key] = number.into();
+        let remark = format!("\nIt {verb} {}{remark}.", count(number, noun));
+        heading.extend((number > 0).then_some(remark));
     }
-    let groups = groups.into_iter().map(|(ends, counters)| PipeGroup {
-        ends,
-        count: counters.len(),
-        bytes: counters
-            .into_iter()
-            .collect::<Option<Vec<_>>>()
-            .as_deref()
-            .map(Bytes::of),
-    });
-    groups
-        .sorted_by_key(|group| Reverse(group.bytes.as_ref().map(|bytes| bytes.total)))
-        .collect()
-}
+    heading.extend(truncated.then_some("\nIt made more, which were too many to record."));
 
-impl Bytes {
-    fn of(pipes: &[Counters]) -> Self {
-        let sum = |count: fn(&Counters) -> u64| pipes.iter().map(count).sum();
-        let is_finished =
-            |pipe: &Counters| pipe.readers == 0 || (pipe.writers == 0 && pipe.queued == 0);
-        Self {
-            total: sum(Counters::delivered_bytes),
-            ring: sum(|pipe| pipe.ring_bytes.saturating_sub(pipe.page_bytes)),
-            direct: sum(|pipe| pipe.direct_bytes),
-            pages: sum(|pipe| pipe.page_bytes.min(pipe.ring_bytes)),
-            exact: pipes.iter().all(is_finished),
-        }
-    }
-}
-
-fn fallbacks(ledger: &Ledger) -> Vec<Fallback> {
-    let causes = ledger
-        .pipes
-        .values()
-        .filter_map(|pipe| pipe.fallback.as_ref());
-    let counted = causes.sorted().dedup_with_count();
-    counted
-        .map(|(count, (cause, program))| Fallback {
-            cause: *cause,
-            program: program.clone(),
-            count,
-            explanation: cause.explain(),
-        })
-        .collect()
-}
-
-fn pipelines(sampled: bsdpipe_top::Report) -> Vec<Pipeline> {
-    let cpu = |pipeline: &Pipeline| {
-        pipeline
-            .stages
-            .iter()
-            .map(|stage| stage.cpu_seconds)
-            .sum::<f64>()
+    let (values, rows): (Vec<_>, Vec<_>) = totals.iter().map(row).unzip();
+    json["pipes"] = values.into();
+    let headings = ["PIPE", "KIND", "COUNT", "BYTES", "RING", "DIRECT", "PAGES"];
+    let mut text = vec![heading];
+    text.extend((!rows.is_empty()).then(|| table(&headings, rows.into_iter().take(MAX_ROWS))));
+    text.extend((totals.len() > MAX_ROWS).then(|| "--report=json has more rows.".into()));
+    let mut add = |key: &str, parts: Vec<(Value, String)>, limit| {
+        text.push(parts.iter().take(limit).map(|it| &it.1).join("\n"));
+        json[key] = parts.into_iter().map(|it| it.0).collect();
     };
     // One stage alone holds only an inherited pipe, or a pipe to itself.
-    let pipelines = sampled
-        .pipelines
-        .into_iter()
-        .filter(|pipeline| pipeline.stages.len() > 1);
-    pipelines
-        .map(|pipeline| Pipeline {
-            needs_bulk: pipeline.pipes.iter().any(bsdpipe_top::Pipe::is_too_small),
-            stages: pipeline.stages,
-            slowest: pipeline.slowest,
-        })
-        .sorted_by(|a, b| cpu(b).total_cmp(&cpu(a)))
-        .collect()
+    let pipelines = report.pipelines.iter().filter(|it| it.stages.len() > 1);
+    let cpu = |it: &Pipeline| it.stages.iter().map(|it| it.cpu_seconds).sum::<f64>();
+    let pipelines = pipelines.sorted_by(|a, b| cpu(b).total_cmp(&cpu(a)));
+    let pipelines = pipelines.map(stages_of).collect();
+    add("pipelines", pipelines, MAX_PIPELINES);
+    let causes = causes.into_iter().map(|(((cause, why), program), number)| {
+        let json = json!({"cause": cause, "program": program, "count": number, "explanation": why});
+        let (pipes, program) = (count(number, "Linux pipe"), escape::text(&program));
+        (json, format!("Fall-back: {pipes} in {program}: {why}."))
+    });
+    add("fallbacks", causes.collect(), usize::MAX);
+    let small = pipes::small_calls(&own, &stages).into_iter();
+    let hints = small.sorted_by_key(|it| it.1).map(|it| hint(it, bulk > 0));
+    add("hints", hints.rev().collect(), MAX_ROWS);
+    text.push(if recorded { SAMPLED } else { ALL_SAMPLED }.into());
+    let text = text.iter().map(|it| it.trim()).filter(|it| !it.is_empty());
+    (json, text.format("\n\n").to_string())
 }
 
-/// The kernel counts a process's calls on all files together, so they are laid to its pipes only if
-/// those carried at least half of the bytes.
-fn hints(ledger: &Ledger) -> Vec<Hint> {
-    let calls = |id: &HolderId, writes: bool| ledger.holders[id].calls[usize::from(writes)];
-    // Reads are small too if that is all there is to read, which is the writer's doing.
-    let keeps_up = |reader: &HolderId, pipe: &Pipe| {
-        let mut writers = pipe.writers.users().iter();
-        writers.any(|writer| calls(writer, true).count >= calls(reader, false).count / 2)
-    };
-    let mut carried = HashMap::<(HolderId, bool), u64>::new();
-    for pipe in ledger.pipes.values() {
-        let bytes = pipe
-            .counters
-            .map_or(0, |counters| counters.delivered_bytes());
-        let writers = pipe.writers.users().iter().map(|&id| (id, true));
-        let readers = pipe.readers.users().iter().filter(|id| !keeps_up(id, pipe));
-        for user in writers.chain(readers.map(|&id| (id, false))) {
-            *carried.entry(user).or_default() += bytes;
-        }
-    }
-
-    let mut totals = BTreeMap::<_, Calls>::new();
-    for ((id, writes), piped) in carried {
-        let Calls { count, bytes } = calls(&id, writes);
-        if count >= MANY_CALLS && bytes / count <= SMALL_CALL && piped >= bytes / 2 {
-            let total = totals
-                .entry((&ledger.holders[&id].name, writes))
-                .or_default();
-            total.count += count;
-            total.bytes += bytes;
-        }
-    }
-    let hints = totals.into_iter().map(|((name, writes), total)| Hint {
-        program: name.clone(),
-        call: if writes { "write" } else { "read" },
-        calls: total.count,
-        mean_bytes: (total.bytes + total.count / 2) / total.count,
+fn row(((kind, names, path), totals): &(Ends, Totals)) -> (Value, Vec<String>) {
+    let mut json = json!({"kind": kind, "writers": names[0], "readers": names[1], "path": path, "count": totals.count, "bytes": null});
+    let [writers, readers] = names.each_ref().map(|names| match names.len() {
+        0 => "-".into(),
+        1..=MAX_NAMES => names.iter().join(","),
+        _ => names.iter().take(MAX_NAMES).join(",") + ",...",
     });
-    hints.sorted_by_key(|hint| Reverse(hint.calls)).collect()
+    let link = path.as_ref().map_or("|".into(), |it| format!("> {it} >"));
+    let label = escape::text(&format!("{writers} {link} {readers}"));
+    let mut row = vec![label, "linux".into(), totals.count.to_string()];
+    if *kind == Kind::Bsdpipe {
+        let ([total, ring, direct, pages], exact) = (totals.bytes, !totals.is_partial);
+        json["bytes"] =
+            json!({"total": total, "ring": ring, "direct": direct, "pages": pages, "exact": exact});
+        row[1] = "bsdpipe".into();
+        row.extend(totals.bytes.map(|bytes| bytes.to_string()));
+        row[3].insert_str(0, if exact { "" } else { ">=" });
+    }
+    (json, row)
+}
+
+fn stages_of(it: &Pipeline) -> (Value, String) {
+    let rows = it.stages.iter().map(|stage| {
+        let shares = [stage.cpu_share, stage.wait_share];
+        let [cpu, wait] = shares.map(|it| it.map(percent).unwrap_or_default());
+        vec![escape::text(&stage.name), stage.pid.to_string(), cpu, wait]
+    });
+    let mut text = table(&["STAGE", "PID", "CPU", "WAITING ON PIPES"], rows) + "\nSlowest stage: ";
+    text += &escape::text(&match &it.slowest {
+        Some(it) => format!("{} ({}), {}.", it.stage.name, it.stage.pid, it.reason),
+        None => "none stands out.".into(),
+    });
+    let needs_bulk = it.pipes.iter().any(Pipe::is_too_small);
+    if needs_bulk {
+        text += "\nHint: both sides of a pipe waited in turn. Try --bulk, whose pipes hold more.";
+    }
+    let json = json!({"stages": it.stages, "slowest": it.slowest, "needs_bulk": needs_bulk});
+    (json, text + "\n")
+}
+
+fn hint(small: ((String, usize), [u64; 2]), is_bulk: bool) -> (Value, String) {
+    let ((program, side), [calls, bytes]) = small;
+    let (call, mean) = (["write", "read"][side], (bytes + calls / 2) / calls);
+    let cure = match mean {
+        FULL_BUFFER.. if is_bulk => "If it uses stdio, try --buffer 64K",
+        FULL_BUFFER.. => "Try --bulk, and if it uses stdio, --buffer 64K",
+        _ => "Larger calls would save more than any pipe can",
+    };
+    let json = json!({"program": program, "call": call, "calls": calls, "mean_bytes": mean});
+    let (program, size) = (escape::text(&program), count(mean as usize, "byte"));
+    let text = format!("Hint: {program} made {calls} or more {call}s of about {size}. {cure}.");
+    (json, text)
+}
+
+/// The first column is aligned to the left, and the others to the right.
+fn table(headings: &[&str], rows: impl Iterator<Item = Vec<String>>) -> String {
+    let mut table = Table::new();
+    table.load_preset(presets::NOTHING);
+    table.set_header(headings).add_rows(rows);
+    for (index, column) in table.column_iter_mut().enumerate() {
+        column.set_padding((0, 2));
+        if index > 0 {
+            column.set_cell_alignment(CellAlignment::Right);
+        }
+    }
+    table.trim_fmt()
 }
