@@ -162,6 +162,11 @@ case_the_launcher_needs_neither_dev_nor_sys() {
 
 case_the_library_stands_in_where_the_mark_is_denied() { gives preload without_personality bsdpipe run -- kind; }
 
+case_with_neither_mark_nor_device_it_points_to_a_rule() {
+	exits_saying 125 'bsdpipe rule UNIT-OR-PATH default' without_personality unshare --mount sh -c \
+		'mount -t tmpfs none /dev; exec bsdpipe run -- true'
+}
+
 case_a_static_program_splices_on_bsdpipe() {
 	relays linux static-relay
 	relays takeover bsdpipe run -- static-relay
@@ -226,8 +231,20 @@ case_every_shell_gets_bsdpipes() {
 }
 
 case_linux_fails_if_it_cannot_mark() {
-	exits_saying 125 'needs personality(2)' without_personality bsdpipe run --linux -- touch ran
+	exits_saying 125 'needs personality(2), which a seccomp filter denies' without_personality bsdpipe run --linux -- touch ran
+	contains "$output" 'bsdpipe rule UNIT-OR-PATH linux'
 	[[ ! -e ran ]]
+}
+
+case_a_mark_wins_over_a_rule_and_a_rule_serves_where_the_mark_is_denied() {
+	trap 'set_parameters cgroups=' EXIT
+	set_parameters cgroups=/=linux
+	gives linux kind
+	gives takeover bsdpipe run -- kind
+	gives linux without_personality bsdpipe run --linux -- kind
+	set_parameters cgroups=/=bulk
+	gives "$ordinary" bsdpipe run -- sizes
+	gives linux bsdpipe run --linux -- kind
 }
 
 case_bulk_fails_with_neither_mark_nor_device_unless_it_may_fall_back() {

@@ -4,10 +4,10 @@
 //!
 //! These change the environment, so the process must have one thread.
 
-use std::env;
 use std::os::fd::{FromRawFd, OwnedFd};
+use std::{env, io};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use bsdpipe::Mark;
 use bsdpipe::parameters::{TAKEOVER, Takeover};
 
@@ -28,29 +28,45 @@ pub enum Way {
     Fallback,
 }
 
+/// The mark is set in every mode but `off`, since it must win over a rule for the cgroup.
 pub fn choose_bsdpipe(bulk: bool) -> Result<Way> {
-    if mark_for_takeover() && Mark::set_bulk(bulk).is_ok() {
+    let marked = mark_for_takeover().and_then(|is_on| match is_on {
+        true => Mark::set_bulk(bulk).map(|_| true),
+        false => Ok(false),
+    });
+    if let Ok(true) = marked {
         drop_library();
         return Ok(Way::Takeover);
     }
     match preload_library(bulk) {
         Ok(()) => Ok(Way::Library),
-        // With `takeover=all`, a container that allows neither way still has bsdpipes.
+        // By the mode or by a rule, a sandbox that allows neither way may still have bsdpipes.
         Err(_) if kernel_gives_bsdpipes() => Ok(Way::Takeover),
+        Err(error) if marked.is_err() && TAKEOVER.get().is_ok() => {
+            let kind = if bulk { "bulk" } else { "default" };
+            bail!("{error:#}\n{}", denied("Takeover", kind))
+        }
         Err(error) => Err(error),
     }
 }
 
+/// Why a mark could not be set, and the cure.
+fn denied(subject: &str, kind: &str) -> String {
+    format!(
+        "{subject} needs personality(2), which a seccomp filter denies, such as that of systemd's \
+         LockPersonality= or of a container; as root, choose by cgroup in place of any launcher: \
+         bsdpipe rule UNIT-OR-PATH {kind}"
+    )
+}
+
 /// Fails if takeover makes the command's pipes, and they would be bulk against its wish, or the reverse.
 pub fn check_bulk(way: Way, bulk: bool) -> Result<()> {
-    let subject = match bulk {
-        true => "--bulk",
-        false => "undoing an outer --bulk",
-    };
     ensure!(
         way != Way::Takeover || Mark::is_bulk().unwrap_or(false) == bulk,
-        "{subject} needs personality(2), or else /dev/bsdpipe-control and the preload library; \
-         this sandbox must allow one of them"
+        match bulk {
+            true => denied("--bulk", "bulk"),
+            false => denied("undoing an outer --bulk", "default"),
+        }
     );
     Ok(())
 }
@@ -62,12 +78,10 @@ pub fn choose_linux() -> Result<Way> {
     if marked.is_err() || TAKEOVER.get().is_err() {
         drop_library();
     }
-    match marked {
-        Err(error) if kernel_gives_bsdpipes() => Err(error).context(
-            "takeover is on, so --linux needs personality(2), which this sandbox must allow",
-        ),
-        _ => Ok(Way::Linux),
-    }
+    // With no mark, the mode or a rule may give Linux's pipes all the same.
+    let is_linux = marked.is_ok() || !kernel_gives_bsdpipes();
+    ensure!(is_linux, denied("takeover is on, so --linux", "linux"));
+    Ok(Way::Linux)
 }
 
 /// Keeps an outer launcher's library from this process's children.
@@ -80,12 +94,12 @@ pub fn drop_library() {
 }
 
 /// Tells whether takeover is on, and this process now marked for it.
-fn mark_for_takeover() -> bool {
+fn mark_for_takeover() -> io::Result<bool> {
     match TAKEOVER.get() {
-        Ok(Takeover::Off) => false,
-        Ok(Takeover::Launched | Takeover::All) => Mark::Launched.set().is_ok(),
+        Ok(Takeover::Off) => Ok(false),
+        Ok(Takeover::Launched | Takeover::All) => Mark::Launched.set().map(|_| true),
         // The module is missing or old, or a sandbox hides /sys.
-        Err(_) => Mark::Launched.set().is_ok_and(|before| {
+        Err(_) => Mark::Launched.set().map(|before| {
             let is_on = kernel_gives_bsdpipes();
             if !is_on {
                 let _ = before.set();
@@ -98,9 +112,7 @@ fn mark_for_takeover() -> bool {
 fn preload_library(bulk: bool) -> Result<()> {
     bsdpipe::check_module()?;
     if Mark::get().is_ok_and(|mark| mark == Mark::Linux) {
-        Mark::Unmarked.set().context(
-            "undoing an outer --linux needs personality(2), which this sandbox must allow",
-        )?;
+        (Mark::Unmarked.set()).context(denied("undoing an outer --linux", "default"))?;
     }
     if !bulk {
         // An outer launcher's mark matters only to programs that the library cannot reach.
