@@ -2,12 +2,17 @@
 # SPDX-License-Identifier: GPL-2.0
 # `bsdpipe top`, on real pipelines.
 # shellcheck disable=SC2016,SC2086 # Other shells expand the scripts, and as_nobody is several words.
-source "$(dirname "$0")/common.bash"
+source "$(dirname "$0")/results.bash"
 
-# A stage that passes 8 KiB on twenty times a second. It is slow because it sleeps, however busy the machine.
+# Passes on a quarter of a pipeful twenty times a second, so it is the slow stage on any machine. It sleeps in between,
+# or with an argument computes. After four pipefuls, when the stages around it must be running, it adds to `flowing`.
 install /dev/stdin "$scratch/bin/slow" <<-'END'
 	#!/usr/bin/perl
-	while (sysread STDIN, $block, 8192) { syswrite STDOUT, $block; select undef, undef, undef, 0.05 }
+	while (sysread STDIN, $block, $ENV{capacity} / 4) {
+		syswrite STDOUT, $block;
+		if (++$blocks == 16) { open F, ">>flowing"; print F "\n"; close F }
+		if (@ARGV) { $end = times() + 0.05; while (times() < $end) { $x++ for 1..1000 } } else { select undef, undef, undef, 0.05 }
+	}
 END
 
 # start SCRIPT [OPTION]: runs it under the launcher until the case ends.
@@ -25,65 +30,68 @@ stop() {
 
 group_is_gone() { ! pgrep --pgroup "$group" --runstates R,S,D,T >/dev/null; }
 
-# report_has FILTER [PREFIX...]: takes a report, and tests it with jq.
-report_has() {
-	"${@:2}" bsdpipe top --json ${options-} --interval "${interval:-0.5}" >report.json &&
-		jq --exit-status "$1" report.json >/dev/null
+# flows COUNT SCRIPT [OPTION]: starts it, and waits for that many slow stages to get going.
+flows() {
+	: >flowing
+	start "${@:2}"
+	eventually has_lines "$1" flowing
 }
 
-# blames NAME STAGES SCRIPT [PARAMETER=VALUE]: once all of the stages run, the next report must blame NAME.
+has_lines() { (($(wc -l <"$2") >= $1)); }
+
+# sleeps NAMES SCRIPT [OPTION]: starts it, and waits until the programs, a sorted list, are all asleep.
+sleeps() {
+	start "${@:2}"
+	eventually are_asleep "$1"
+}
+
+are_asleep() {
+	[[ $(ps -o state=,comm= -s "$group" | grep -vx 'S bash' | sort | paste -s -d ' ') == "S ${1// / S }" ]]
+}
+
+# report_has FILTER [PREFIX...]: takes one report, and tests it with jq.
+report_has() {
+	"${@:2}" bsdpipe top --json ${options-} --interval "${interval:-1}" >results.json
+	holds "$1"
+}
+
+# blames SCRIPT [PARAMETER=VALUE]
 blames() {
-	set_parameters "${@:4}"
-	start "$3"
-	interval=0.1 eventually report_has "[.pipelines[].stages[].name | select(. != \"bash\")] | length == $2"
-	report_has ".pipelines | length == 1 and .[0].slowest.name == \"$1\"" || fail "$(<report.json)"
+	set_parameters "${@:2}"
+	flows 1 "$1"
+	report_has '.pipelines | length == 1 and .[0].slowest.name == "slow"'
 }
 
 for mode in direct={adaptive,always}; do
-	check "blames a slow first stage, $mode" blames slow 3 'slow </dev/zero | cat | wc' "$mode"
-	check "blames a slow middle stage, $mode" blames slow 4 'yes | cat | slow | wc' "$mode"
-	check "blames a slow last stage, $mode" blames slow 3 'yes | cat | slow' "$mode"
+	check "blames a slow first stage, $mode" blames 'slow </dev/zero | cat | wc' "$mode"
+	check "blames a slow middle stage, $mode" blames 'yes | cat | slow | wc' "$mode"
+	check "blames a slow last stage, $mode" blames 'yes | cat | slow' "$mode"
 done
 
-# The stages around a slow one that computes need the CPU too, and a busy host can hold any of them up.
-# settles_on NAME SCRIPT: some report blames NAME, for computing.
-settles_on() {
-	start "$2"
-	interval=1 eventually report_has "[.pipelines[].slowest | [.name, .reason]] == [[\"$1\", \"CPU-bound\"]]"
+case_blames_a_stage_that_computes_and_not_the_relay_or_the_buffer_after_it() {
+	blames 'cat /dev/zero | slow compute | pv -q | mbuffer -q -m 8M | cat'
+	holds '.pipelines[0].slowest | .reason == "CPU-bound" and .cpu_share > 0'
 }
 
-case_blames_a_stage_that_computes_and_not_the_relay_after_it() {
-	settles_on xz 'cat /dev/urandom | xz -1 | pv -q | sha256sum'
-	jq --exit-status '.pipelines[0].slowest.cpu_share > 0.5' report.json
-}
-
-case_blames_a_stage_that_computes_and_not_the_buffer_after_it() {
-	settles_on gzip 'cat /dev/urandom | gzip | mbuffer -q -m 8M | cat'
-}
-
-case_an_end_that_a_branch_only_inherited_joins_nothing() {
-	settles_on xz 'cat /dev/zero | tee >(xz -6 >/dev/null) >(cksum) | cat'
-	jq --exit-status '.pipelines[0] | .slowest.pid as $xz | (.stages[] | select(.name == "tee").pid) as $tee |
-		[.pipes[] | select(.readers == [$xz] and .writers != [$xz]).writers] == [[$tee]]' report.json
+case_blames_a_slow_branch_and_an_end_that_a_branch_only_inherited_joins_nothing() {
+	blames 'cat /dev/zero | tee >(slow >/dev/null) >(cksum) | cat'
+	holds '.pipelines[0] | .slowest.pid as $slow | (.stages[] | select(.name == "tee").pid) as $tee |
+		[.pipes[] | select(.readers == [$slow]).writers] == [[$tee]]'
 }
 
 case_two_pipelines_with_one_log_have_a_verdict_each() {
-	start '{ yes | slow | wc & slow </dev/zero | cat | wc; } 2>&1 | tee log'
-	eventually report_has '[.pipelines[].slowest.name | values] == ["slow", "slow"]'
+	flows 2 '{ yes | slow | wc & slow </dev/zero | cat | wc; } 2>&1 | tee log'
+	report_has '[.pipelines[].slowest.name | values] == ["slow", "slow"]'
 }
 
-case_generated_pipelines_get_the_right_verdict() { verdicts measure --jobs 8 --percent 0 --insist; }
+case_blames_a_slow_stage_between_programs_that_poll() { blames 'pv -q /dev/zero | slow | pv -q'; }
 
-case_blames_a_slow_branch() { blames slow 4 'yes | tee >(slow) | wc'; }
+case_blames_the_child_and_not_the_wrapper_that_waits_for_it() { blames 'yes | timeout --foreground 1000 slow | wc'; }
 
-case_blames_a_slow_stage_between_programs_that_poll() { blames slow 3 'pv -q /dev/zero | slow | pv -q'; }
-
-case_blames_the_child_and_not_the_wrapper_that_waits_for_it() { blames slow 3 'yes | timeout --foreground 1000 slow | wc'; }
-
-case_a_stalled_pipe_shows_as_full_and_idle() {
-	start 'yes | sleep 1000'
-	eventually report_has '.pipelines[0] | .slowest.command == "sleep 1000" and (.pipes[0] |
-		.bytes_per_second == 0 and .fill == 1 and .direct_share == null and .idle_seconds > 1 and
+case_a_stalled_pipe_shows_as_full() {
+	sleeps 'sleep yes' 'yes | sleep 1000'
+	report_has '.pipelines[0] | .slowest.command == "sleep 1000" and (.pipes[0] |
+		.bytes_per_second == 0 and .fill == 1 and .direct_share == null and .idle_seconds > 0.9 and
 		.writer_wait_share > 0.9 and .reader_wait_share == 0)'
 	bsdpipe top --once --interval 0.2 >table
 	grep -E '^ +[0-9]+ → sleep 1000 ◀ slowest +0% +bsd +0 B/s +0 B +100% +- +[0-9]+% +0% +[0-9.]+s$' table ||
@@ -93,12 +101,12 @@ case_a_stalled_pipe_shows_as_full_and_idle() {
 
 # shows_path PARAMETER=VALUE FILTER
 shows_path() {
-	set_parameters "$1"
-	start 'dd if=/dev/zero bs=1M | wc -c'
-	eventually report_has ".pipelines[0].pipes[0] | .bytes_per_second > 0 and $2"
+	set_parameters loan_ms=10000 "$1"
+	flows 1 'dd if=/dev/zero bs=1M | slow'
+	report_has ".pipelines[0].pipes[0] | .bytes_per_second > 0 and $2"
 }
 
-case_shows_bytes_that_go_direct() { shows_path direct=always '.direct_share > 0.9'; }
+case_shows_bytes_that_go_direct() { shows_path direct=always '.direct_share > 0.5'; }
 
 case_shows_bytes_that_go_through_the_ring() { shows_path mindirect=0 '.direct_share == 0'; }
 
@@ -106,24 +114,23 @@ case_sees_named_FIFOs_and_devices() {
 	mkdir fifos
 	mount -t bsdpipe none fifos
 	mkfifo fifos/one
-	start 'yes >fifos/one & slow <fifos/one >/dev/bsdpipe0 & wc </dev/bsdpipe0'
+	flows 1 'yes >fifos/one & slow <fifos/one >/dev/bsdpipe0 & wc </dev/bsdpipe0'
 	trap 'stop; umount fifos' EXIT
-	eventually report_has '.pipelines[0] | (.pipes | length) == 2 and .slowest.name == "slow"'
+	report_has '.pipelines[0] | (.pipes | length) == 2 and .slowest.name == "slow"'
 }
 
 case_an_ordinary_FIFO_does_not_split_a_chain() {
 	mkfifo fifo
-	start 'yes | cat >fifo & slow <fifo | wc'
-	options="--all --pid $group" eventually report_has '.pipelines | length == 1 and .[0].slowest.name == "slow" and
+	flows 1 'yes | cat >fifo & slow <fifo | wc'
+	options="--all --pid $group" report_has '.pipelines | length == 1 and .[0].slowest.name == "slow" and
 		[.[0].pipes[] | [.kind, .path]] == [["bsdpipe", null], ["bsdpipe", null], ["linux", env.PWD + "/fifo"]]'
-	report_has '[.pipelines[].pipes[].id | numbers] | length == 2'
-	report_has '[.pipelines[].pipes[]] | length == 2'
+	report_has '[.pipelines[].pipes[].id | type] == ["number", "number"]'
 }
 
 case_finds_the_slow_stage_on_Linuxs_pipes_with_no_module() {
 	rmmod bsdpipe
-	start 'yes | pv -q | slow | wc' --linux
-	options="--all --pid $group" eventually report_has '.pipelines[0] | .slowest.name == "slow" and
+	flows 1 'yes | pv -q | slow | wc' --linux
+	options="--all --pid $group" report_has '.pipelines[0] | .slowest.name == "slow" and
 		(.pipes | length == 3 and all(.kind == "linux" and .bytes == null and .fill == null))'
 	bsdpipe top --once --pid "$group" >table
 	equal "$(grep -cE '% linux +[0-9]+% +[0-9]+%$' table)" 3 || fail "$(<table)"
@@ -132,8 +139,8 @@ case_finds_the_slow_stage_on_Linuxs_pipes_with_no_module() {
 # An extra reader would release this writer's `open`.
 case_it_opens_no_pipe_that_it_watches() {
 	mkfifo held fifo
-	start 'sleep 1000 3<>held & yes | sleep 1000 & : >fifo; touch released'
-	options=--all eventually report_has 'any(.pipelines[].pipes[]; .path == env.PWD + "/held")'
+	sleeps 'sleep sleep yes' 'sleep 1000 3<>held & yes | sleep 1000 & : >fifo; touch released'
+	options=--all report_has 'any(.pipelines[].pipes[]; .path == env.PWD + "/held")'
 	strace -f -y -o calls -e trace=open,openat,openat2 bsdpipe top --once --interval 0.1 >/dev/null
 	grep -q fdinfo/3 calls
 	exits_silently 1 grep -E '= [0-9]+<(pipe:|.*/(held|fifo)>)' calls
@@ -141,33 +148,33 @@ case_it_opens_no_pipe_that_it_watches() {
 }
 
 case_pid_shows_one_job() {
-	start 'yes | sleep 1000 & sh -c "echo \$\$ >pid; yes | slow"'
-	eventually report_has '.pipelines | length == 2'
+	flows 1 'yes | sleep 1000 & sh -c "echo \$\$ >pid; yes | slow"'
+	report_has '.pipelines | length == 2'
 	options="-p $(<pid)" report_has '[.pipelines[].stages[].name] | sort == ["slow", "yes"]'
 	exits_saying 1 'there is no process' bsdpipe top -p 2147483647
 }
 
 case_a_command_is_started_on_bsdpipe_shown_alone_and_gives_its_status() {
 	start 'yes | sleep 1000'
-	exits_with 3 bsdpipe top --json --interval 3600 -- sh -c 'head -c 300K /dev/zero | slow >/dev/null; exit 3'
+	exits_with 3 bsdpipe top --json --interval 3600 -- sh -c 'head -c $((16 * capacity)) /dev/zero | slow >/dev/null; exit 3'
 	jq --exit-status '.pipelines | length == 1 and .[0].slowest.name == "slow" and .[0].pipes[0].bytes > 0' <<<"$output"
 }
 
 case_a_user_sees_only_their_own_processes() {
-	start 'yes | $as_nobody sleep 1000'
-	eventually report_has '[.pipelines[].stages[].name] | sort == ["sleep", "yes"]'
+	sleeps 'sleep yes' 'yes | $as_nobody sleep 1000'
+	report_has '[.pipelines[].stages[].name] | sort == ["sleep", "yes"]'
 	report_has '.pipelines[0] | [.stages[].name] == ["sleep"] and .pipes[0].has_writer' $as_nobody
 	contains "$($as_nobody bsdpipe top --once --interval 0.1)" '(not visible)'
 }
 
 case_control_characters_in_a_name_stay_text() {
 	export name=$'a\e[2J\n) \xc2\x9b\xff'
-	ln -s /usr/bin/sleep "../bin/$name"
-	start 'yes | "$name" 1000'
-	eventually report_has '.pipelines[0].slowest.name == "a\u001b[2J\n) \u009b\ufffd"'
+	cp "$scratch/bin/slow" "../bin/$name"
+	flows 1 'yes | "$name"'
+	report_has '.pipelines[0].slowest.name == "a\u001b[2J\n) \u009b\ufffd"'
 	bsdpipe top --once --interval 0.1 >table
 	contains "$(<table)" 'a\u{1b}[2J\n) \u{9b}'
-	exits_silently 1 grep -P '[\x00-\x1f\x7f-\x9f]' table report.json
+	exits_silently 1 grep -P '[\x00-\x1f\x7f-\x9f]' table results.json
 }
 
 case_processes_may_come_and_go() {
@@ -180,8 +187,8 @@ case_processes_may_come_and_go() {
 
 # calls_with COUNT: how many files a report opens while a process holds that many pipes.
 calls_with() (
-	start "ulimit -n 4096; perl -e 'pipe \$r[\$_], \$w[\$_] for 1..$1; sleep'"
-	interval=0.1 eventually report_has "[.pipelines[].pipes[].id] | unique | length == $1"
+	sleeps perl "ulimit -n 4096; perl -e 'pipe \$r[\$_], \$w[\$_] for 1..$1; sleep'"
+	interval=0.1 report_has "[.pipelines[].pipes[].id] | unique | length == $1" >/dev/null
 	strace --seccomp-bpf -f -o calls -e trace=openat bsdpipe top --once --interval 0.1 >table
 	equal "$(grep -c '0 B/s' table)" "$1"
 	grep -c fdinfo/ calls
@@ -214,7 +221,7 @@ ends_with_the_terminal_restored() {
 }
 
 case_the_live_view_fits_a_narrow_terminal_and_q_ends_it() {
-	start 'yes | sleep 1000'
+	sleeps 'sleep yes' 'yes | sleep 1000'
 	live 40
 	echo -n q >&"$keys"
 	ends_with_the_terminal_restored

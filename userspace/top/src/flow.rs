@@ -30,7 +30,7 @@ impl<'a> Flow<'a> {
         let users = pipe
             .claims
             .each_ref()
-            .map(|claims| holders::users(claims, activity));
+            .map(|claims| holders::users(claims, |pid| activity.parent(pid)));
         let mut flow = Self {
             key,
             pipe,

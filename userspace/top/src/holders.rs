@@ -7,9 +7,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::activity::{Activity, ProcessActivity};
 use crate::proc::Pid;
-use crate::scan::{End, PipeKey, Side};
+use crate::process::ProcessActivity;
+use crate::scan::{self, End, PipeKey, Side};
 
 #[derive(Clone, Copy, Debug, Eq, Ord, PartialEq, PartialOrd)]
 pub struct Claim {
@@ -99,7 +99,7 @@ fn rank(holder: &ProcessActivity, ends: &[&End], holds_both: bool) -> Rank {
 }
 
 /// The users of one end, in order of process id.
-pub fn users(claims: &BTreeMap<Pid, Claim>, activity: &Activity) -> Vec<Pid> {
+pub fn users(claims: &BTreeMap<Pid, Claim>, parent: impl Fn(Pid) -> Option<Pid>) -> Vec<Pid> {
     let Some(&best) = claims.values().max() else {
         return Vec::new();
     };
@@ -111,10 +111,7 @@ pub fn users(claims: &BTreeMap<Pid, Claim>, activity: &Activity) -> Vec<Pid> {
         BTreeSet::from_iter(claims.keys().copied().filter(|pid| claims[pid] >= enough));
     let mut users = candidates.clone();
     for &child in &candidates {
-        for ancestor in activity
-            .ancestors(child)
-            .filter(|pid| candidates.contains(pid))
-        {
+        for ancestor in scan::ancestors(child, &parent).filter(|pid| candidates.contains(pid)) {
             // A standard descriptor is handed down on purpose, and any other by accident.
             match best.rank {
                 Rank::Opened | Rank::Standard | Rank::Seen => {}

@@ -3,7 +3,7 @@
 //! `bsdpipe top`: which stage of a pipeline is slow? [`Recorder`] answers that for other commands.
 //!
 //! - Gathering: `record` takes a `scan` of `proc` at each end of an interval, and between them has
-//!   `sample` count each thread's `wait`. Together they are an `activity`.
+//!   `sample` count each thread's `wait`. They add up to the `activity` of each pipe and `process`.
 //! - Judging: `holders` picks who really uses each end, `flow` works out how long they waited, `group`
 //!   makes pipelines, and `blame` names the slow stage. The result is a `report`.
 //! - Showing: `chain` puts the stages in order, `table` fits them to a width, and `live` keeps that
@@ -22,6 +22,7 @@ mod job;
 mod live;
 mod pipe;
 mod proc;
+mod process;
 mod record;
 mod report;
 mod sample;

@@ -16,7 +16,7 @@ use std::{
     time::Duration,
 };
 
-use anyhow::{Result, bail, ensure};
+use anyhow::{Result, ensure};
 use clap::Parser;
 use nix::{
     sys::signal::{Signal, killpg},
@@ -27,6 +27,8 @@ use suite::{system, task::holds_within};
 
 use script::Script;
 
+/// How many must be right, each at the first look.
+const PERCENT: usize = 98;
 /// Jobs that run at once, so that they compete for the CPUs.
 const BATCH: usize = 4;
 /// For the pipes before the slow stage to fill.
@@ -47,12 +49,6 @@ struct Measure {
     /// That of the first job
     #[arg(long, default_value_t = 0)]
     seed: u64,
-    /// How many must be right at the first look
-    #[arg(long, default_value_t = 98)]
-    percent: usize,
-    /// Run each miss again, alone and slower, and fail unless all come right
-    #[arg(long)]
-    insist: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -81,12 +77,7 @@ impl Measure {
     fn run(&self) -> Result<()> {
         let mut outcomes = Vec::new();
         for seeds in Vec::from_iter(self.seed..self.seed + self.jobs).chunks(BATCH) {
-            for (&seed, outcome) in seeds.iter().zip(judge(seeds, system::slowdown())?) {
-                outcomes.push(outcome);
-                if self.insist && outcome != Outcome::Right {
-                    insist_on(seed)?;
-                }
-            }
+            outcomes.extend(judge(seeds, system::slowdown())?);
         }
         let count = |outcome| outcomes.iter().filter(|&&other| other == outcome).count();
         let [right, wrong, none] = [Outcome::Right, Outcome::Wrong, Outcome::NoVerdict].map(count);
@@ -95,9 +86,8 @@ impl Measure {
             self.jobs
         );
         ensure!(
-            100 * right >= self.percent * outcomes.len(),
-            "under {}% are right",
-            self.percent
+            100 * right >= PERCENT * outcomes.len(),
+            "under {PERCENT}% are right"
         );
         Ok(())
     }
@@ -121,16 +111,6 @@ fn judge(seeds: &[u64], scale: u32) -> Result<Vec<Outcome>> {
     thread::sleep(SETTLING * scale);
     let report = top(scale)?;
     Ok(jobs.iter().map(|job| job.judge(&report)).collect())
-}
-
-/// On a slow or busy machine, another stage's system calls can really cost more than the slow stage's work.
-fn insist_on(seed: u64) -> Result<()> {
-    for factor in [2, 4, 8] {
-        if judge(&[seed], factor * system::slowdown())? == [Outcome::Right] {
-            return Ok(());
-        }
-    }
-    bail!("job {seed} is never right")
 }
 
 fn top(seconds: u32) -> Result<Value> {

@@ -1,0 +1,108 @@
+// SPDX-License-Identifier: GPL-2.0
+
+//! What one process did over some time.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::proc::Pid;
+use crate::sample::{States, Tally};
+use crate::scan::{End, PipeKey, Process, Side, Snapshot};
+use crate::wait::Wait;
+
+#[derive(Clone, Default)]
+pub struct ProcessActivity {
+    /// As it was last seen.
+    pub process: Process,
+    /// The time that the rest covers. It is 0 for a process that only one scan has seen.
+    pub seconds: f64,
+    pub cpu_seconds: f64,
+    /// Through any file, by side.
+    pub bytes: [u64; 2],
+    pub states: States,
+    pub waits: BTreeMap<(PipeKey, Side), Waits>,
+}
+
+/// Numbers of samples.
+#[derive(Clone, Copy, Default)]
+pub struct Waits {
+    pub certain: u32,
+    pub possible: u32,
+}
+
+impl ProcessActivity {
+    pub fn new(pid: Pid, before: &Snapshot, after: &Snapshot, tally: &Tally) -> Self {
+        let now = &after.processes[&pid];
+        let then = before
+            .processes
+            .get(&pid)
+            .filter(|then| then.start_time == now.start_time);
+        let mut activity = Self {
+            process: now.clone(),
+            bytes: now.io.bytes,
+            ..Self::default()
+        };
+        let Some(then) = then else { return activity };
+
+        activity.seconds =
+            ((after.started + now.delay) - (before.started + then.delay)).as_secs_f64();
+        activity.cpu_seconds = now.cpu_time.saturating_sub(then.cpu_time).as_secs_f64();
+        activity.bytes =
+            [0, 1].map(|side| activity.bytes[side].saturating_sub(then.io.bytes[side]));
+        activity.states = tally.states.get(&pid).copied().unwrap_or_default();
+        for (wait, count) in tally.waits.get(&pid).into_iter().flatten() {
+            activity.add_wait(wait, *count);
+        }
+        activity
+    }
+
+    fn add_wait(&mut self, wait: &Wait, count: u32) {
+        let ends = &self.process.ends;
+        let ends = match wait.fd {
+            // They are in order of descriptor.
+            Some(fd) => {
+                &ends[ends.partition_point(|end| end.fd < fd)
+                    ..ends.partition_point(|end| end.fd <= fd)]
+            }
+            None => ends,
+        };
+        let fits = |end: &&End| end.side == wait.side && (end.fd != 2 || wait.fd.is_some());
+        let pipes = BTreeSet::from_iter(ends.iter().filter(fits).map(|end| end.pipe));
+        for &pipe in &pipes {
+            let waits = self.waits.entry((pipe, wait.side)).or_default();
+            if wait.is_certain && pipes.len() == 1 {
+                waits.certain += count;
+            } else {
+                waits.possible += count;
+            }
+        }
+    }
+
+    pub fn extend(&mut self, mut later: Self) {
+        if self.process.start_time != later.process.start_time {
+            *self = Self::default();
+        } else if later.process.ends.is_empty() {
+            // It is exiting, and these are read only while it holds a pipe.
+            later.process.command = std::mem::take(&mut self.process.command);
+            later.process.io = self.process.io;
+        }
+        self.process = later.process;
+        self.seconds += later.seconds;
+        self.cpu_seconds += later.cpu_seconds;
+        self.bytes = [0, 1].map(|side| self.bytes[side] + later.bytes[side]);
+        self.states += later.states;
+        for (end, waits) in later.waits {
+            let sum = self.waits.entry(end).or_default();
+            sum.certain += waits.certain;
+            sum.possible += waits.possible;
+        }
+    }
+
+    /// 1 is one CPU.
+    pub fn cpu_share(&self) -> Option<f64> {
+        (self.seconds > 0.0).then(|| self.cpu_seconds / self.seconds)
+    }
+
+    pub fn is_mostly_on_children(&self) -> bool {
+        self.states.share(self.states.on_children) > 0.5
+    }
+}
