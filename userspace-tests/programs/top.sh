@@ -23,12 +23,12 @@ start() {
 }
 
 stop() {
-	kill -KILL -- "-$group"
+	pkill -KILL --session "$group"
 	wait "$group" || equal "$(kill -l $?)" KILL
 	eventually group_is_gone
 }
 
-group_is_gone() { ! pgrep --pgroup "$group" --runstates R,S,D,T >/dev/null; }
+group_is_gone() { ! pgrep --session "$group" --runstates R,S,D,T >/dev/null; }
 
 # flows COUNT SCRIPT [OPTION]: starts it, and waits for that many slow stages to get going.
 flows() {
@@ -88,6 +88,32 @@ case_blames_a_slow_stage_between_programs_that_poll() { blames 'pv -q /dev/zero 
 
 case_blames_the_child_and_not_the_wrapper_that_waits_for_it() { blames 'yes | timeout --foreground 1000 slow | wc'; }
 
+# On each kind of pipe.
+for option in '' --linux; do
+	is_idle() {
+		sleeps 'cat sleep' 'sleep 1000 | cat' $option
+		options="--all -p $group" report_has '[.pipelines[] | [.idle, .slowest]] == [[true, null]]'
+		contains "$(bsdpipe top --interval 0.1 -p "$group")" ' idle'
+	}
+	check "a pipeline where nothing moves is idle${option:+, $option}" is_idle
+
+	# blames_workers NAME SCRIPT
+	blames_workers() {
+		flows 2 "$2" $option
+		options="--all -p $group" report_has ".pipelines | length == 1 and
+			(.[0].slowest | .name == \"$1\" and .workers == 2 and (.pids | length) == 2)"
+		contains "$(bsdpipe top -p "$group")" "2× $1 is "
+	}
+	check "blames the workers of xargs${option:+, $option}" blames_workers slow \
+		'seq 9 | xargs -P 2 -I @ sh -c "exec slow </dev/zero" | wc'
+	check "blames the workers of parallel${option:+, $option}" blames_workers slow 'yes | parallel --pipe -j 2 --block 32M slow | wc'
+	check "blames the workers of a pool${option:+, $option}" blames_workers python3 'python3 -Sc "import multiprocessing, time
+def work(task):
+    time.sleep(0.05)
+    if task[0] > 20: print(file=open(\"flowing\", \"a\"))
+for _ in multiprocessing.Pool(2).imap(work, ((n, bytes(4096)) for n in range(10**9))): pass"'
+done
+
 case_a_stalled_pipe_shows_as_full() {
 	sleeps 'sleep yes' 'yes | sleep 1000'
 	report_has '.pipelines[0] | .slowest.command == "sleep 1000" and (.pipes[0] |
@@ -119,11 +145,14 @@ case_sees_named_FIFOs_and_devices() {
 	report_has '.pipelines[0] | (.pipes | length) == 2 and .slowest.name == "slow"'
 }
 
-case_an_ordinary_FIFO_does_not_split_a_chain() {
+case_an_ordinary_FIFO_does_not_split_a_chain_and_has_an_estimated_rate() {
 	mkfifo fifo
 	flows 1 'yes | cat >fifo & slow <fifo | wc'
 	options="--all --pid $group" report_has '.pipelines | length == 1 and .[0].slowest.name == "slow" and
 		[.[0].pipes[] | [.kind, .path]] == [["bsdpipe", null], ["bsdpipe", null], ["linux", env.PWD + "/fifo"]]'
+	# The same stream passes through all three, and only the FIFO's rate is an estimate.
+	holds '.pipelines[0].pipes | map(.estimated) == [false, false, true] and
+		(.[2].bytes_per_second / .[1].bytes_per_second | . > 0.7 and . < 1.4)'
 	report_has '[.pipelines[].pipes[].id | type] == ["number", "number"]'
 }
 
@@ -133,7 +162,8 @@ case_finds_the_slow_stage_on_Linuxs_pipes_with_no_module() {
 	options="--all --pid $group" report_has '.pipelines[0] | .slowest.name == "slow" and
 		(.pipes | length == 3 and all(.kind == "linux" and .bytes == null and .fill == null))'
 	bsdpipe top --once --pid "$group" >table
-	equal "$(grep -cE '% linux +[0-9]+% +[0-9]+%$' table)" 3 || fail "$(<table)"
+	equal "$(grep -cE '% linux +(~[0-9.]+ .?B/s +)?[0-9]+% +[0-9]+%$' table)" 3 || fail "$(<table)"
+	grep -E '→ wc .* ~[0-9.]+ kB/s' table
 }
 
 # An extra reader would release this writer's `open`.
@@ -190,7 +220,7 @@ calls_with() (
 	sleeps perl "ulimit -n 4096; perl -e 'pipe \$r[\$_], \$w[\$_] for 1..$1; sleep'"
 	interval=0.1 report_has "[.pipelines[].pipes[].id] | unique | length == $1" >/dev/null
 	strace --seccomp-bpf -f -o calls -e trace=openat bsdpipe top --once --interval 0.1 >table
-	equal "$(grep -c '0 B/s' table)" "$1"
+	equal "$(grep -cE 'bsd +0 B/s' table)" "$1"
 	grep -c fdinfo/ calls
 )
 

@@ -77,6 +77,12 @@ impl Activity {
         scan::ancestors(pid, |pid| self.parent(pid))
     }
 
+    /// Of workers: the nearest ancestor that is not workers too.
+    pub fn dispatcher(&self, pid: Pid) -> Option<Pid> {
+        let is_single = |pid: &Pid| self.processes.get(pid).is_none_or(|it| it.workers == 1);
+        (!is_single(&pid)).then(|| self.ancestors(pid).find(is_single))?
+    }
+
     pub fn parent(&self, pid: Pid) -> Option<Pid> {
         Some(self.processes.get(&pid)?.process.parent)
     }

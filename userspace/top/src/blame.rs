@@ -3,7 +3,8 @@
 //! Which stage holds a pipeline back, and why.
 //!
 //! The slow stage is the one that others wait for, and that itself waits for none of them. If that
-//! fits no stage, or fits two equally, there is no verdict.
+//! fits no stage, or fits two equally, there is no verdict. Where nothing moves and nothing is
+//! held up, only a stage that is at work can be slow.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt;
@@ -14,6 +15,7 @@ use crate::activity::Activity;
 use crate::flow::Flow;
 use crate::group::Group;
 use crate::proc::Pid;
+use crate::process::ProcessActivity;
 use crate::scan::{SIDES, Side};
 
 /// With fewer samples than this, a stage is not judged.
@@ -44,6 +46,7 @@ pub struct Judge<'a> {
     activity: &'a Activity,
     wait_shares: BTreeMap<Pid, f64>,
     ancestors_of_stages: BTreeSet<Pid>,
+    ancestors_of_working: BTreeSet<Pid>,
 }
 
 /// What a stage's pipes say of it.
@@ -71,7 +74,8 @@ impl<'a> Judge<'a> {
         for flow in flows.iter().filter(|flow| is_stream(flow)) {
             for side in SIDES {
                 for &pid in flow.users(side) {
-                    *wait_shares.entry(pid).or_default() += flow.wait_share_of(pid, side);
+                    let share = flow.wait_share_of(pid, side) * flow.part_of(pid, side);
+                    *wait_shares.entry(pid).or_default() += share;
                 }
             }
         }
@@ -79,7 +83,9 @@ impl<'a> Judge<'a> {
             .keys()
             .filter(|pid| activity.processes[pid].seconds > 0.0);
         let ancestors_of_stages = lasting.flat_map(|&pid| activity.ancestors(pid)).collect();
+        let working = activity.processes.iter().filter(|it| it.1.is_working());
         Self {
+            ancestors_of_working: working.flat_map(|it| activity.ancestors(*it.0)).collect(),
             activity,
             wait_shares,
             ancestors_of_stages,
@@ -95,18 +101,34 @@ impl<'a> Judge<'a> {
         (self.activity.processes[&pid].states.total > 0).then_some(share)
     }
 
+    /// Whether nothing moves, nothing is held up, and no stage is at work.
+    pub fn is_idle(&self, group: &Group<'_>) -> bool {
+        let is_sampled = |pid| self.activity.processes[pid].states.total >= MIN_SAMPLES;
+        let mut users = group
+            .flows
+            .iter()
+            .flat_map(|flow| SIDES.map(|side| flow.users(side)))
+            .flatten();
+        is_still(group)
+            && group.flows.iter().any(|flow| !flow.is_loop())
+            && users.clone().any(is_sampled)
+            && !users.any(|&pid| self.is_at_work(pid))
+    }
+
     pub fn slowest(&self, group: &Group<'_>) -> Option<(Pid, Reason)> {
         let seconds = |pid: &Pid| self.activity.processes[pid].seconds;
         let longest = group.members.iter().map(seconds).fold(0.0, f64::max);
-        let mut suspects = Vec::new();
+        let (mut suspects, is_still) = (Vec::new(), is_still(group));
         for (pid, evidence) in evidence(group) {
             // A stage that came late or left early answers only for that part of the time.
             let own_share = self.own_share(pid).unwrap_or(0.0) * seconds(&pid) / longest;
             let is_pointed_at = !evidence.is_cleared && evidence.strength > Strength::None;
             if is_pointed_at && own_share >= MIN_OWN_SHARE && group.members.contains(&pid) {
+                let pid = self.busy_workers_of(pid).unwrap_or(pid);
                 suspects.push((evidence.strength, own_share, pid));
             }
         }
+        suspects.retain(|suspect| !is_still || self.is_at_work(suspect.2));
         suspects.sort_by(|a, b| b.0.cmp(&a.0).then(b.1.total_cmp(&a.1)));
         let (&(strength, own_share, pid), others) = suspects.split_first()?;
         let is_rival = |&(its_strength, its_share, _): &(Strength, f64, Pid)| {
@@ -117,7 +139,33 @@ impl<'a> Judge<'a> {
                 -MARGIN
             }
         };
-        (!others.iter().any(is_rival)).then(|| (pid, self.reason(pid, own_share)))
+        (!others.iter().filter(|it| it.2 != pid).any(is_rival))
+            .then(|| (pid, self.reason(pid, own_share)))
+    }
+
+    fn is_at_work(&self, pid: Pid) -> bool {
+        let it = &self.activity.processes[&pid];
+        let through_children =
+            it.is_mostly_on_children() && self.ancestors_of_working.contains(&pid);
+        it.is_working() || it.process.is_stopped || through_children
+    }
+
+    fn workers_of(&self, parent: Pid) -> impl Iterator<Item = (&Pid, &ProcessActivity)> {
+        let all = self.activity.processes.iter().filter(|it| it.1.workers > 1);
+        all.filter(move |it| self.activity.dispatcher(*it.0) == Some(parent))
+    }
+
+    /// A dispatcher that computes less than each of these is waiting for them, in whatever call it sleeps.
+    fn busy_workers_of(&self, pid: Pid) -> Option<Pid> {
+        let busy = self
+            .workers_of(pid)
+            .filter(|&(&pid, it)| match self.own_share(pid) {
+                Some(share) => share >= MIN_OWN_SHARE,
+                None => it.process.is_running,
+            });
+        let (&workers, it) = busy.max_by_key(|(_, it)| it.process.cpu_time)?;
+        let each = it.cpu_share().map_or(0.0, |all| all / it.workers as f64);
+        (self.activity.processes[&pid].cpu_share() < Some(each.max(0.5))).then_some(workers)
     }
 
     /// `None` for a stage that cannot be the slow one.
@@ -132,12 +180,18 @@ impl<'a> Judge<'a> {
 
     fn reason(&self, pid: Pid, own_share: f64) -> Reason {
         let process = &self.activity.processes[&pid];
-        let running = process.states.share(process.states.running);
+        let running = match process.states.total {
+            0 => f64::from(u8::from(process.process.is_running)),
+            _ => process.states.share(process.states.running),
+        };
+        let has_brief_workers = self
+            .workers_of(pid)
+            .any(|(_, it)| it.states.total < MIN_SAMPLES);
         if running.max(process.cpu_share().unwrap_or(0.0)) > own_share / 2.0 {
             Reason::CpuBound
         } else if process.process.is_stopped {
             Reason::Stopped
-        } else if process.is_mostly_on_children() {
+        } else if process.is_mostly_on_children() || has_brief_workers {
             Reason::Children
         } else {
             Reason::SomethingElse
@@ -147,6 +201,11 @@ impl<'a> Judge<'a> {
 
 fn is_stream(flow: &Flow<'_>) -> bool {
     !flow.is_loop() && !flow.is_side_channel()
+}
+
+fn is_still(group: &Group<'_>) -> bool {
+    let mut streams = group.flows.iter().filter(|flow| !flow.is_loop());
+    !streams.any(|flow| flow.has_moved() || flow.pressure() > POINTS)
 }
 
 /// A full pipe points at its reader and clears its writer, and an empty one does the opposite.
@@ -161,7 +220,8 @@ fn evidence(group: &Group<'_>) -> BTreeMap<Pid, Evidence> {
             let users = flow.users(side);
             for &pid in users {
                 let evidence = all.entry(pid).or_default();
-                evidence.is_cleared |= pressure < CLEARS;
+                // One worker's pipe does not speak for the others.
+                evidence.is_cleared |= pressure < CLEARS && flow.part_of(pid, side) > 0.75;
                 if pressure > POINTS {
                     let strength = if users.len() == 1 {
                         alone
@@ -270,6 +330,29 @@ mod tests {
         };
         assert_eq!(of_chain(even, even), None);
         assert_eq!(of_chain(SILENT, SILENT), None);
+    }
+
+    #[test]
+    fn a_pipeline_where_nothing_moves_is_idle_unless_a_stage_is_at_work() {
+        for is_linux in [false, true] {
+            let waiting = || {
+                Fixture::of(&[(
+                    &[1],
+                    &[2],
+                    Traffic {
+                        moved: 0,
+                        is_linux,
+                        ..EMPTY
+                    },
+                )])
+            };
+            let is_idle = |fixture: Fixture| fixture.report().pipelines[0].idle;
+            // An idle server's processes wake now and then.
+            assert!(is_idle(waiting()) && is_idle(waiting().ran(2)));
+            assert!(!is_idle(waiting().computed(1)));
+            assert_eq!(verdict(waiting()), None);
+            assert_eq!(verdict(waiting().computed(1)), Some((1, Reason::CpuBound)));
+        }
     }
 
     #[test]

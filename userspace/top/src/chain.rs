@@ -3,6 +3,7 @@
 //! Puts a pipeline's stages in the order that data flows through them. A chain runs straight down,
 //! and only a branch is indented.
 
+use std::cmp::Reverse;
 use std::collections::{BTreeMap, BTreeSet};
 
 use crate::pipe::Pipe;
@@ -45,6 +46,37 @@ struct Step<'a> {
     lead: String,
     /// What the rows below it begin with.
     indent: String,
+}
+
+/// Workers' pipes between the same two stages are drawn as one: the busiest, with the sum of the traffic.
+pub fn join_workers_pipes(pipeline: &Pipeline) -> Pipeline {
+    let workers = pipeline.stages.iter().filter(|stage| stage.workers > 1);
+    let workers = BTreeSet::from_iter(workers.map(|stage| stage.pid));
+    let mut joined = pipeline.clone();
+    let (mut theirs, others): (Vec<_>, _) =
+        (joined.pipes.into_iter()).partition(|pipe| pipe.users().any(|pid| workers.contains(&pid)));
+    // Forked workers inherit the ends by which the parent watches their elders.
+    if !theirs.iter().all(Pipe::is_loop) {
+        theirs.retain(|pipe| !pipe.is_loop());
+    }
+    theirs.sort_by_key(|pipe| {
+        (
+            pipe.writers.clone(),
+            pipe.readers.clone(),
+            Reverse(pipe.bytes),
+        )
+    });
+    theirs.dedup_by(|pipe, sum| {
+        let is_like = (pipe.sides(), pipe.kind) == (sum.sides(), sum.kind);
+        if is_like {
+            sum.bytes = sum.bytes.zip(pipe.bytes).map(|(a, b)| a + b);
+            let rates = sum.bytes_per_second.zip(pipe.bytes_per_second);
+            sum.bytes_per_second = rates.map(|(a, b)| a + b);
+        }
+        is_like
+    });
+    joined.pipes = [theirs, others].concat();
+    joined
 }
 
 pub fn links(pipeline: &Pipeline) -> Vec<Link<'_>> {

@@ -109,6 +109,10 @@ impl Fixture {
         }
         for (side, holders) in SIDES.into_iter().zip([writers, readers]) {
             holders.iter().for_each(|&pid| self.hold(pid, pipe, side));
+            if let (Some(&pid), true) = (holders.first(), traffic.is_linux && traffic.moved > 0) {
+                self =
+                    (self.ran(pid)).change(pid, |it| it.io.bytes[side as usize] += traffic.moved);
+            }
             let count = (traffic.waits[side as usize] * f64::from(SAMPLES)) as u32;
             if let (Some(&pid), Seen::Sampled, 1..) = (holders.first(), traffic.seen, count) {
                 self.waits.push((pid, pipe, side, count));
@@ -135,7 +139,7 @@ impl Fixture {
         let ends = &mut self.after.processes.entry(pid).or_insert_with(new).ends;
         let is_first = ends.iter().all(|end| end.side != side);
         let fd = if is_first {
-            1 - side as Fd
+            side.standard()
         } else {
             10 + ends.len() as Fd
         };
@@ -158,7 +162,10 @@ impl Fixture {
     /// On one and a half CPUs.
     pub fn computed(mut self, pid: Pid) -> Self {
         self.tally.states.get_mut(&pid).unwrap().advanced = SAMPLES;
-        self.change(pid, |process| process.cpu_time += Duration::from_secs(3))
+        self.change(pid, |process| {
+            process.cpu_time += Duration::from_secs(3);
+            process.is_running = true;
+        })
     }
 
     pub fn wrote(self, pid: Pid) -> Self {
@@ -230,7 +237,7 @@ impl Fixture {
         Report::of(&self.activity())
     }
 
-    fn change(mut self, pid: Pid, change: impl FnOnce(&mut Process)) -> Self {
+    pub fn change(mut self, pid: Pid, change: impl FnOnce(&mut Process)) -> Self {
         change(self.after.processes.get_mut(&pid).unwrap());
         self
     }

@@ -5,6 +5,7 @@
 use crate::activity::{Activity, PipeActivity};
 use crate::holders;
 use crate::proc::Pid;
+use crate::process::ProcessActivity;
 use crate::scan::{PipeKey, SIDES, Side};
 
 /// The fill tells less than the waits do, and counts for this much of the time that they leave.
@@ -50,6 +51,33 @@ impl<'a> Flow<'a> {
 
     pub fn users(&self, side: Side) -> &[Pid] {
         &self.users[side as usize]
+    }
+
+    pub fn processes(&self, side: Side) -> impl ExactSizeIterator<Item = &ProcessActivity> {
+        let users = self.users(side).iter();
+        users.map(|pid| &self.activity.processes[pid])
+    }
+
+    /// The share of a stage that uses this pipe: less than 1 only for workers.
+    pub fn part_of(&self, pid: Pid, side: Side) -> f64 {
+        let parts = &self.activity.processes[&pid].parts;
+        *parts.get(&(self.key, side)).unwrap_or(&1.0)
+    }
+
+    /// Linux's pipes count nothing, so there it is whether both sides ran, and the writer wrote.
+    pub fn has_moved(&self) -> bool {
+        let took_part = |it: &ProcessActivity, side| {
+            // One that has hardly ever written may be using `splice`.
+            let may_have_written = it.bytes[0] > 0 || it.process.io.bytes[0] < 4096;
+            let ran = it.cpu_seconds > 0.0 || it.seconds == 0.0;
+            ran && (side == Side::Read || may_have_written)
+        };
+        match self.pipe.state.counters {
+            Some(_) => self.pipe.bytes > 0,
+            None => SIDES.into_iter().all(|side| {
+                self.users(side).is_empty() || self.processes(side).any(|it| took_part(it, side))
+            }),
+        }
     }
 
     /// A jobserver, or a process's pipe to itself, carries no stream.
@@ -109,11 +137,7 @@ impl<'a> Flow<'a> {
     /// Whether nothing came through, while its readers got on with other work: a channel for
     /// commands, or an input that nobody uses. Waiting on it holds nothing back.
     pub fn is_side_channel(&self) -> bool {
-        let of = |side| {
-            self.users(side)
-                .iter()
-                .map(|pid| &self.activity.processes[pid])
-        };
+        let of = |side| self.processes(side);
         let is_silent = match self.pipe.state.counters {
             Some(_) => self.pipe.bytes == 0,
             None => {

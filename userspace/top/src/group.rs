@@ -7,6 +7,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use crate::activity::Activity;
 use crate::flow::Flow;
 use crate::proc::Pid;
 use crate::scan::SIDES;
@@ -23,7 +24,7 @@ pub struct Group<'a> {
 struct Sets(BTreeMap<Pid, Pid>);
 
 /// In order of their first pipes.
-pub fn groups<'a>(flows: &'a [Flow<'a>]) -> Vec<Group<'a>> {
+pub fn groups<'a>(flows: &'a [Flow<'a>], activity: &Activity) -> Vec<Group<'a>> {
     let mut sets = Sets::default();
     for flow in flows.iter().filter(|flow| !flow.is_loop()) {
         if let [&[writer], &[reader]] = SIDES.map(|side| flow.users(side)) {
@@ -32,6 +33,14 @@ pub fn groups<'a>(flows: &'a [Flow<'a>]) -> Vec<Group<'a>> {
     }
     let members = Vec::from_iter(flows.iter().map(|flow| members(flow, &mut sets)));
     members.iter().for_each(|members| sets.join(members));
+    // Workers may be tied to their dispatcher only through files.
+    let all = BTreeSet::from_iter(members.iter().flatten().copied());
+    for &pid in &all {
+        let pair = [pid, activity.dispatcher(pid).unwrap_or(pid)];
+        if all.contains(&pair[1]) {
+            sets.join(&pair);
+        }
+    }
 
     let (mut groups, mut indices) = (Vec::new(), BTreeMap::new());
     for (flow, members) in flows.iter().zip(members) {

@@ -16,6 +16,7 @@ pub struct Claim {
     /// A passing process, such as the `sleep` in a shell's loop, gives way to any other.
     is_lasting: bool,
     rank: Rank,
+    pub is_standard: bool,
 }
 
 /// The weakest first. The standard descriptor is 0 for reading and 1 for writing. A process "moves
@@ -42,21 +43,27 @@ enum Rank {
     Seen,
 }
 
+impl Claim {
+    /// Whether it shows more than that the end was held.
+    pub fn is_use(&self) -> bool {
+        self.rank >= Rank::Opened
+    }
+}
+
 /// The claim of one process on each end that it holds.
 pub fn claims(holder: &ProcessActivity) -> Vec<((PipeKey, Side), Claim)> {
     let mut held: BTreeMap<_, Vec<_>> = BTreeMap::new();
     for end in &holder.process.ends {
         held.entry((end.pipe, end.side)).or_default().push(end);
     }
-    let claim = |(&(pipe, side), ends): (&(PipeKey, Side), &Vec<_>)| {
+    let claim = |(&(pipe, side), ends): (&(PipeKey, Side), &Vec<&End>)| {
         let rank = rank(holder, ends, held.contains_key(&(pipe, side.opposite())));
-        (
-            (pipe, side),
-            Claim {
-                is_lasting: holder.seconds > 0.0,
-                rank,
-            },
-        )
+        let claim = Claim {
+            is_lasting: holder.seconds > 0.0,
+            rank,
+            is_standard: ends.iter().any(|end| end.fd == side.standard()),
+        };
+        ((pipe, side), claim)
     };
     held.iter().map(claim).collect()
 }
@@ -79,7 +86,7 @@ fn rank(holder: &ProcessActivity, ends: &[&End], holds_both: bool) -> Rank {
         .is_some_and(|waits| waits.certain > 0)
     {
         Rank::Seen
-    } else if is_on(if side == Side::Read { 0 } else { 1 }) {
+    } else if is_on(side.standard()) {
         match (moves_data, holder.cpu_seconds > 0.0) {
             (true, _) => Rank::Standard,
             (false, true) => Rank::StandardRan,
@@ -105,6 +112,7 @@ pub fn users(claims: &BTreeMap<Pid, Claim>, parent: impl Fn(Pid) -> Option<Pid>)
     };
     let enough = Claim {
         rank: best.rank.min(Rank::Opened),
+        is_standard: false,
         ..best
     };
     let candidates =

@@ -4,8 +4,9 @@
 //!
 //! - Gathering: `record` takes a `scan` of `proc` at each end of an interval, and between them has
 //!   `sample` count each thread's `wait`. They add up to the `activity` of each pipe and `process`.
-//! - Judging: `holders` picks who really uses each end, `flow` works out how long they waited, `group`
-//!   makes pipelines, and `blame` names the slow stage. The result is a `report`.
+//! - Judging: like `workers` become one stage, `holders` picks who really uses each end, `flow` works
+//!   out how long they waited, `group` makes pipelines, and `blame` names the slow stage. The result is
+//!   a `report`, with an `estimate` of each Linux `pipe`'s rate.
 //! - Showing: `chain` puts the stages in order, `table` fits them to a width, and `live` keeps that
 //!   on the screen. `command` is the command line, which may start a `job`.
 
@@ -13,6 +14,7 @@ mod activity;
 mod blame;
 mod chain;
 mod command;
+mod estimate;
 #[cfg(test)]
 mod fixture;
 mod flow;
@@ -30,6 +32,7 @@ mod scan;
 mod table;
 mod text;
 mod wait;
+mod workers;
 
 pub use blame::Reason;
 pub use command::{Arguments, run};

@@ -5,6 +5,7 @@
 use bsdpipe::Counters;
 use serde::Serialize;
 
+use crate::estimate;
 use crate::flow::{self, Flow};
 use crate::proc::Pid;
 use crate::scan::{Kind, PipeKey, Side};
@@ -19,7 +20,7 @@ const STREAM_RATE: f64 = 1e6;
 /// A pipe or FIFO. Shares run from 0 to 1, and `None` is what cannot be known.
 #[derive(Clone, Serialize)]
 pub struct Pipe {
-    /// Linux's pipes have only their users and their waits.
+    /// Linux's pipes have only their users, their waits and perhaps a rate.
     pub kind: Kind,
     /// The module's number for it.
     pub id: Option<u64>,
@@ -39,6 +40,8 @@ pub struct Pipe {
     pub bytes: Option<u64>,
     /// Delivered while it was watched.
     pub bytes_per_second: Option<f64>,
+    /// That rate is from its users' counts of all their reads and writes.
+    pub estimated: bool,
     /// Bytes, when it was last seen.
     pub queued: Option<u64>,
     /// Bytes.
@@ -71,6 +74,8 @@ impl Pipe {
             Some(files) => Some(files > 0),
             None => (!flow.users(side).is_empty()).then_some(true),
         };
+        let counted = counters.map(|_| activity.bytes as f64 / activity.seconds);
+        let bytes_per_second = counted.or_else(|| estimate::rate(flow));
         Self {
             kind: flow.key.kind(),
             id: counters.map(|it| it.id),
@@ -81,7 +86,8 @@ impl Pipe {
             has_writer: is_open(Side::Write, counters.map(|it| it.writers)),
             has_reader: is_open(Side::Read, counters.map(|it| it.readers)),
             bytes: counters.map(|it| it.delivered_bytes()),
-            bytes_per_second: counters.map(|_| activity.bytes as f64 / activity.seconds),
+            bytes_per_second,
+            estimated: counted.is_none() && bytes_per_second.is_some(),
             queued: counters.map(|it| it.queued),
             capacity: counters.map(|it| it.capacity),
             fill: counters.map(|it| share(it.queued, it.capacity)),
@@ -103,7 +109,11 @@ impl Pipe {
             && self.counters.is_some_and(|counters| counters.bulk == 0)
             && self.bytes_per_second >= Some(STREAM_RATE)
             && waits.iter().all(|&share| share >= Some(TURN_SHARE))
-            && !flow::overlap(&self.writers, &self.readers)
+            && !self.is_loop()
+    }
+
+    pub(crate) fn is_loop(&self) -> bool {
+        flow::overlap(&self.writers, &self.readers)
     }
 
     pub(crate) fn is_to_itself(&self) -> bool {

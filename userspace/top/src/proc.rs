@@ -31,6 +31,7 @@ pub struct Stat {
     pub name: String,
     /// By a signal.
     pub is_stopped: bool,
+    pub(crate) is_running: bool,
     pub(crate) parent: Pid,
     pub(crate) start_time: u64,
 }
@@ -188,6 +189,7 @@ impl Stat {
         Some(Self {
             name: name.to_owned(),
             is_stopped: field(3)? == "T",
+            is_running: field(3)? == "R",
             parent: field(4)?.parse().ok()?,
             start_time: field(22)?.parse().ok()?,
         })

@@ -3,6 +3,8 @@
 //! What one process did over some time.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+use std::time::Instant;
 
 use crate::proc::Pid;
 use crate::sample::{States, Tally};
@@ -20,6 +22,13 @@ pub struct ProcessActivity {
     pub bytes: [u64; 2],
     pub states: States,
     pub waits: BTreeMap<(PipeKey, Side), Waits>,
+    /// The first and the last scan that saw it.
+    pub seen: Option<RangeInclusive<Instant>>,
+    /// Like workers are one of these: how many ran at once, and all their ids.
+    pub workers: usize,
+    pub pids: Vec<Pid>,
+    /// The share of the workers that held an end.
+    pub parts: BTreeMap<(PipeKey, Side), f64>,
 }
 
 /// Numbers of samples.
@@ -39,6 +48,9 @@ impl ProcessActivity {
         let mut activity = Self {
             process: now.clone(),
             bytes: now.io.bytes,
+            seen: Some(after.started..=after.started),
+            workers: 1,
+            pids: vec![pid],
             ..Self::default()
         };
         let Some(then) = then else { return activity };
@@ -77,23 +89,42 @@ impl ProcessActivity {
         }
     }
 
+    /// Adds the stretch that came next.
     pub fn extend(&mut self, mut later: Self) {
-        if self.process.start_time != later.process.start_time {
-            *self = Self::default();
-        } else if later.process.ends.is_empty() {
-            // It is exiting, and these are read only while it holds a pipe.
-            later.process.command = std::mem::take(&mut self.process.command);
-            later.process.io = self.process.io;
+        if self.process.start_time == later.process.start_time {
+            later.add(self);
+            if later.process.ends.is_empty() {
+                // It is exiting, and these are read only while it holds a pipe.
+                later.process.command = std::mem::take(&mut self.process.command);
+                later.process.io = self.process.io;
+            }
         }
-        self.process = later.process;
-        self.seconds += later.seconds;
-        self.cpu_seconds += later.cpu_seconds;
-        self.bytes = [0, 1].map(|side| self.bytes[side] + later.bytes[side]);
-        self.states += later.states;
-        for (end, waits) in later.waits {
+        *self = later;
+    }
+
+    pub fn add(&mut self, other: &Self) {
+        self.seconds += other.seconds;
+        self.cpu_seconds += other.cpu_seconds;
+        self.bytes = [0, 1].map(|side| self.bytes[side] + other.bytes[side]);
+        self.states += other.states;
+        for (&end, waits) in &other.waits {
             let sum = self.waits.entry(end).or_default();
             sum.certain += waits.certain;
             sum.possible += waits.possible;
+        }
+        if let (Some(own), Some(other)) = (&mut self.seen, &other.seen) {
+            *own = *own.start().min(other.start())..=*own.end().max(other.end());
+        }
+    }
+
+    /// Whether it does more than wake now and then.
+    pub fn is_working(&self) -> bool {
+        let [running, advanced] = [self.states.running, self.states.advanced];
+        match self.cpu_share() {
+            Some(cpu) => {
+                cpu > 0.05 || self.states.share(running) > 0.25 || self.states.share(advanced) > 0.5
+            }
+            None => self.process.is_running,
         }
     }
 

@@ -12,7 +12,8 @@ use crate::flow::Flow;
 use crate::group::{self, Group};
 use crate::pipe::Pipe;
 use crate::proc::{Io, Pid};
-use crate::scan::{Kind, SIDES};
+use crate::scan::Kind;
+use crate::workers;
 
 /// What happened over some time.
 #[derive(Serialize)]
@@ -24,8 +25,10 @@ pub struct Report {
 }
 
 /// Processes that pipes join, in any shape.
-#[derive(Serialize)]
+#[derive(Clone, Serialize)]
 pub struct Pipeline {
+    /// Nothing moves, nothing is held up, and no stage is at work.
+    pub idle: bool,
     /// `None` if the evidence points at no one stage.
     pub slowest: Option<Slowest>,
     /// In order of process id. The writer of a shared log is in the log's pipeline too.
@@ -44,11 +47,15 @@ pub struct Slowest {
     pub reason: Reason,
 }
 
-/// A process. Its name and command are untrusted text.
+/// A process, or like workers. Its name and command are untrusted text.
 #[derive(Clone, Serialize)]
 pub struct Stage {
-    /// Its id.
+    /// The lowest of `pids`, by which its pipes name it.
     pub pid: Pid,
+    /// How many processes it was at once.
+    pub workers: usize,
+    /// All of them.
+    pub pids: Vec<Pid>,
     /// As in `/proc/PID/comm`.
     pub name: String,
     /// Its arguments, joined with spaces.
@@ -66,12 +73,15 @@ pub struct Stage {
 
 impl Report {
     pub(crate) fn of(activity: &Activity) -> Self {
+        let activity = &workers::fold(activity);
         let flows = Vec::from_iter(activity.pipes.keys().map(|&key| Flow::new(key, activity)));
         let judge = Judge::new(activity, &flows);
-        let mut groups = group::groups(&flows);
+        let mut groups = group::groups(&flows, activity);
         let is_chosen = |pid: Pid| activity.processes[&pid].process.is_chosen;
         // Not by rate, which would shuffle the live view at every report.
-        groups.sort_by_cached_key(|group| !is_active(group, activity));
+        groups.sort_by_cached_key(|group| {
+            !group.flows.iter().any(|it| !it.is_loop() && it.has_moved())
+        });
         let pipelines = groups
             .iter()
             .map(|group| Pipeline::new(group, activity, &judge));
@@ -86,25 +96,25 @@ impl Report {
     /// Leaves out Linux's pipes, and the stages that have no other. The verdicts still rest on them.
     pub(crate) fn keep_only_bsdpipes(&mut self) {
         self.pipelines.retain_mut(|pipeline| {
+            let users = |pipes: &[Pipe]| BTreeSet::from_iter(pipes.iter().flat_map(Pipe::users));
+            let before = users(&pipeline.pipes);
             pipeline.pipes.retain(|pipe| pipe.kind == Kind::Bsdpipe);
-            let users = BTreeSet::from_iter(pipeline.pipes.iter().flat_map(Pipe::users));
-            pipeline.stages.retain(|stage| users.contains(&stage.pid));
-            pipeline
-                .slowest
-                .take_if(|slowest| !users.contains(&slowest.stage.pid));
+            let gone = &before - &users(&pipeline.pipes);
+            pipeline.stages.retain(|it| !gone.contains(&it.pid));
+            pipeline.slowest.take_if(|it| gone.contains(&it.stage.pid));
             !pipeline.pipes.is_empty()
         });
     }
 }
 
-/// Linux's pipes count no bytes, so there it is whether both sides ran.
-fn is_active(group: &Group<'_>, activity: &Activity) -> bool {
-    let ran = |pid: &Pid| activity.processes[pid].cpu_seconds > 0.0;
-    let mut streams = group.flows.iter().filter(|flow| !flow.is_loop());
-    streams.any(|flow| match flow.pipe.state.counters {
-        Some(_) => flow.pipe.bytes > 0,
-        None => SIDES.iter().all(|&side| flow.users(side).iter().any(ran)),
-    })
+impl Stage {
+    /// A name or a command, after the number of workers if there are several.
+    pub fn label(&self, name: &str) -> String {
+        match self.workers {
+            1 => escape::text(name),
+            workers => format!("{workers}× {}", escape::text(name)),
+        }
+    }
 }
 
 impl Pipeline {
@@ -113,6 +123,8 @@ impl Pipeline {
             let watched = &activity.processes[&pid];
             Stage {
                 pid,
+                workers: watched.workers,
+                pids: watched.pids.clone(),
                 name: watched.process.name.clone(),
                 command: watched.process.command.clone(),
                 cpu_share: watched.cpu_share(),
@@ -122,9 +134,13 @@ impl Pipeline {
             }
         };
         let pipes = Vec::from_iter(group.flows.iter().map(|flow| Pipe::new(flow)));
-        let pids = BTreeSet::from_iter(pipes.iter().flat_map(Pipe::users));
+        let slowest = judge.slowest(group);
+        // Brief workers may be the slow stage, though they are no pipe's users.
+        let pids = pipes.iter().flat_map(Pipe::users);
+        let pids = BTreeSet::from_iter(pids.chain(slowest.map(|it| it.0)));
         Self {
-            slowest: judge.slowest(group).map(|(pid, reason)| Slowest {
+            idle: judge.is_idle(group),
+            slowest: slowest.map(|(pid, reason)| Slowest {
                 stage: stage(pid),
                 reason,
             }),
@@ -176,7 +192,7 @@ mod tests {
         let report = Fixture::of(&[(&[1], &[], LINUX)]).report();
         let expected = json!({
             "kind": "linux", "id": null, "inode": 0, "path": null, "writers": [1], "readers": [],
-            "has_writer": true, "has_reader": null, "bytes": null, "bytes_per_second": null,
+            "has_writer": true, "has_reader": null, "bytes": null, "bytes_per_second": 2e6, "estimated": true,
             "queued": null, "capacity": null, "fill": null, "direct_share": null,
             "writer_wait_share": 0.9, "reader_wait_share": null, "idle_seconds": null,
         });

@@ -61,6 +61,7 @@ pub struct Process {
     /// Tells the process from an earlier one with the same id.
     pub start_time: u64,
     pub is_stopped: bool,
+    pub is_running: bool,
     /// Whether the scope names it, or one of its ancestors.
     pub is_chosen: bool,
     pub cpu_time: Duration,
@@ -69,6 +70,8 @@ pub struct Process {
     pub io: Io,
     /// A descriptor that is open both ways is two ends.
     pub ends: Vec<End>,
+    /// Besides pipes and the three standard descriptors.
+    pub has_other_files: bool,
 }
 
 #[derive(Clone, Copy)]
@@ -99,6 +102,11 @@ impl PipeKey {
 }
 
 impl Side {
+    /// Standard output or input.
+    pub fn standard(self) -> Fd {
+        1 - self as Fd
+    }
+
     pub fn opposite(self) -> Self {
         match self {
             Self::Write => Self::Read,
@@ -195,6 +203,8 @@ impl Snapshot {
             if let Some((ends, state)) = read_descriptor(&directory, fd) {
                 self.pipes.entry(ends[0].pipe).or_insert(state);
                 process.ends.extend(ends);
+            } else {
+                process.has_other_files |= fd > 2;
             }
         }
         if !process.ends.is_empty() {
@@ -240,6 +250,7 @@ fn identify(pid: Pid, earlier: Option<&Process>) -> Option<Process> {
         parent: stat.parent,
         start_time: stat.start_time,
         is_stopped: stat.is_stopped,
+        is_running: stat.is_running,
         ..Process::default()
     })
 }

@@ -40,7 +40,7 @@ enum Cell {
 const COLUMNS: [Column; 9] = [
     Column { heading: "CPU",    width: 6,  priority: 8, cell: Cell::OfStage(|stage| stage.cpu_share.map(text::percent)) },
     Column { heading: "PIPE",   width: 6,  priority: 6, cell: Cell::OfInput(kind) },
-    Column { heading: "RATE",   width: 10, priority: 7, cell: Cell::OfInput(|pipe| pipe.bytes_per_second.map(text::rate)) },
+    Column { heading: "RATE",   width: 10, priority: 7, cell: Cell::OfInput(rate) },
     Column { heading: "TOTAL",  width: 8,  priority: 3, cell: Cell::OfInput(|pipe| Some(text::size(pipe.bytes? as f64))) },
     Column { heading: "FILL",   width: 5,  priority: 4, cell: Cell::OfInput(|pipe| pipe.fill.map(text::percent)) },
     Column { heading: "DIRECT", width: 7,  priority: 1, cell: Cell::OfInput(direct_share) },
@@ -51,6 +51,11 @@ const COLUMNS: [Column; 9] = [
 
 fn kind(pipe: &Pipe) -> Option<String> {
     Some(pipe.counters.map_or("linux", |_| "bsd").into())
+}
+
+fn rate(pipe: &Pipe) -> Option<String> {
+    let mark = if pipe.estimated { "~" } else { "" };
+    Some(format!("{mark}{}", text::rate(pipe.bytes_per_second?)))
 }
 
 fn direct_share(pipe: &Pipe) -> Option<String> {
@@ -81,7 +86,8 @@ impl Table {
         let layout = Layout::new(report, width);
         let (mut rows, mut pipelines, mut pipes) = (Vec::new(), 0, 0);
         for pipeline in &report.pipelines {
-            let links = chain::links(pipeline);
+            let joined = chain::join_workers_pipes(pipeline);
+            let links = chain::links(&joined);
             if links.is_empty() {
                 continue;
             }
@@ -91,6 +97,7 @@ impl Table {
             let slowest = pipeline.slowest.as_ref();
             rows.extend(links.iter().map(|link| layout.row(link, slowest)));
             rows.extend(slowest.map(|slowest| layout.verdict(slowest, width)));
+            rows.extend(pipeline.idle.then(|| layout.remark("idle", width)));
             if pipeline.pipes.iter().any(Pipe::is_too_small) {
                 rows.push(layout.remark(TRY_BULK, width));
             }
@@ -167,8 +174,8 @@ impl Layout {
 
     fn row(&self, link: &Link<'_>, slowest: Option<&Slowest>) -> Row {
         let (pid, name) = match link.node {
-            Node::Stage(stage) => (Some(stage.pid), short_command(stage)),
-            Node::Again(stage) => (Some(stage.pid), format!("{} (above)", stage.name)),
+            Node::Stage(stage) => (Some(stage.pid), stage.label(&short_command(stage))),
+            Node::Again(stage) => (Some(stage.pid), stage.label(&stage.name) + " (above)"),
             Node::Itself => (None, "(to itself)".into()),
             Node::Unseen => (None, "(not visible)".into()),
             Node::Closed => (None, "(closed)".into()),
@@ -183,7 +190,7 @@ impl Layout {
         };
         // However deep the branch, half of the room is the name's.
         let room = self.stage_width - mark.width();
-        let label = text::clip(&link.lead, room / 2) + &escape::text(&name);
+        let label = text::clip(&link.lead, room / 2) + &name;
         let label = text::clip(&label, room) + mark;
 
         let pid = pid.map(|pid| pid.to_string()).unwrap_or_default();
@@ -199,7 +206,7 @@ impl Layout {
     }
 
     fn verdict(&self, slowest: &Slowest, width: usize) -> Row {
-        let name = escape::text(&slowest.stage.name);
+        let name = slowest.stage.label(&slowest.stage.name);
         Row {
             is_slowest: true,
             ..self.remark(&format!("{name} is {}", slowest.reason), width)
@@ -254,7 +261,7 @@ mod tests {
   PID STAGE                       CPU  PIPE      RATE   TOTAL FILL W-WAIT R-WAIT
     1 p1                           0%
     2 → p2 ◀ slowest             150%   bsd  2.0 MB/s  4.0 MB 100%    90%     0%
-    3 → p3                         0% linux                            0%    90%
+    3 → p3                         0% linux ~2.0 MB/s                  0%    90%
       p2 is CPU-bound";
         assert_eq!(Table::new(&fixture.report(), 80).to_plain_text(), expected);
     }

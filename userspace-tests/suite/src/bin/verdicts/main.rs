@@ -53,7 +53,7 @@ struct Measure {
 
 #[derive(Clone, Copy, Debug, PartialEq)]
 enum Outcome {
-    /// Each slow stage was named, and no other.
+    /// Each slow stage was named, with its number of workers, and no other. Or an idle job was called so.
     Right,
     Wrong,
     NoVerdict,
@@ -99,13 +99,13 @@ fn judge(seeds: &[u64], scale: u32) -> Result<Vec<Outcome>> {
         .iter()
         .map(|&seed| Job::start(seed, scale))
         .collect::<Result<Vec<_>>>()?;
-    let flows = || {
-        jobs.iter()
-            .flat_map(|job| &job.script.marks)
-            .all(|mark| mark.exists())
+    let is_ready = |Job { script, .. }: &Job| {
+        let mut marks = script.marks.iter().map(fs::metadata);
+        marks.all(|mark| mark.is_ok_and(|mark| mark.len() >= script.workers))
     };
+    let flows = || jobs.iter().all(is_ready);
     ensure!(
-        holds_within(Duration::from_secs(60) * scale, flows),
+        holds_within(Duration::from_secs(180) * scale, flows),
         "no data flows in one of {seeds:?}"
     );
     thread::sleep(SETTLING * scale);
@@ -156,27 +156,28 @@ impl Job {
             pid.is_some() && getpgid(pid) == Ok(self.group())
         };
         let pipelines = report["pipelines"].as_array().into_iter().flatten();
-        let pipelines =
-            Vec::from_iter(pipelines.filter(|pipeline| is_ours(&pipeline["stages"][0])));
-        let named = Vec::from_iter(
-            pipelines
-                .iter()
-                .filter_map(|pipeline| pipeline["slowest"]["command"].as_str()),
-        );
-        let is_slow = |command: &&str| {
-            command.contains("--slow")
-                && !command.starts_with("timeout")
-                && !command.starts_with("bash")
+        let stages = |pipeline: &Value| pipeline["stages"].as_array().cloned().unwrap_or_default();
+        let pipelines = Vec::from_iter(pipelines.filter(|it| stages(it).iter().any(is_ours)));
+        let named = pipelines.iter().map(|pipeline| &pipeline["slowest"]);
+        let named = Vec::from_iter(named.filter(|slowest| !slowest.is_null()));
+        let script = &self.script;
+        let has_mark = |stage: &Value, mark: &PathBuf| {
+            let command = stage["command"].as_str().unwrap_or_default();
+            command.ends_with(&*mark.to_string_lossy())
         };
-        let is_named = |mark: &PathBuf| {
-            named
-                .iter()
-                .any(|command| command.ends_with(&*mark.to_string_lossy()))
+        // Wrappers and dispatchers have the mark on their command lines too.
+        let is_slow = |stage: &&Value| {
+            (stage["name"] == "verdicts" || stage["name"] == "python3")
+                && script.marks.iter().any(|mark| has_mark(stage, mark))
+                && stage["workers"] == script.workers
         };
-        let outcome = match (
-            named.iter().all(is_slow),
-            self.script.marks.iter().all(is_named),
-        ) {
+        let is_idle = pipelines.iter().any(|pipeline| pipeline["idle"] == true);
+        let is_named = |mark| named.iter().any(|stage| has_mark(stage, mark));
+        let is_complete = match script.is_idle {
+            true => is_idle,
+            false => script.marks.iter().all(is_named),
+        };
+        let outcome = match (named.iter().all(is_slow), is_complete) {
             (true, true) => return Outcome::Right,
             (true, false) => Outcome::NoVerdict,
             (false, _) => Outcome::Wrong,

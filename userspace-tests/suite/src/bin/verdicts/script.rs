@@ -1,6 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 
 //! Makes up a script of one or two pipelines, each with one stage that is slow by construction.
+//! That may be several workers. Or it makes up an idle pipeline, which has no slow stage.
 
 use std::path::{Path, PathBuf};
 
@@ -13,10 +14,21 @@ use crate::stage::Style;
 const SLOW: u32 = 24;
 const DECOY: u32 = 8;
 
+/// Its arguments are the number of workers, the milliseconds for a task, `--slow` and the mark.
+const POOL: &str = "import itertools, multiprocessing, sys, time
+def begin(): open(sys.argv[4], \"a\").write(\"x\")
+tasks = itertools.repeat((int(sys.argv[2]) / 1000, bytes(4096)))
+def work(task): time.sleep(task[0]); return task
+for _ in multiprocessing.Pool(int(sys.argv[1]), begin).imap(work, tasks): pass";
+
 pub struct Script {
     pub text: String,
-    /// Each is on the command line of a slow stage, which makes the file once data flows.
+    /// Each is on the command line of a slow stage, whose processes add a byte to it once data flows.
     pub marks: Vec<PathBuf>,
+    /// How many processes that is.
+    pub workers: u64,
+    /// Nothing flows, once the one mark has been made.
+    pub is_idle: bool,
 }
 
 struct Generator<'a> {
@@ -41,16 +53,33 @@ impl Script {
             has_log,
             marks: Vec::new(),
         };
-        let mut text = generator.pipeline();
-        if has_log {
-            text = format!(
-                "{{ {text} {} wait; }} 2>&1 | tee /dev/null &",
-                generator.pipeline()
-            );
-        }
+        let (kind, workers) = (generator.random.u8(..16), generator.random.u64(2..=4));
+        let text = match kind {
+            0 => generator.idle(),
+            1 => {
+                let (stage, last) = (generator.slow_stage(), generator.fast_stage());
+                format!("seq 9 | xargs -P {workers} -I @ sh -c 'exec {stage} </dev/zero' | {last}")
+            }
+            2 => {
+                let stage = generator.slow_stage();
+                format!("yes | parallel --pipe -j {workers} --block 4M {stage} | wc -c")
+            }
+            3 => format!(
+                "python3 -Sc '{POOL}' {workers} {} --slow {}",
+                SLOW * scale,
+                generator.mark()
+            ),
+            _ if has_log => {
+                let [first, second] = [(); 2].map(|()| generator.pipeline());
+                format!("{{ {first} {second} wait; }} 2>&1 | tee /dev/null")
+            }
+            _ => generator.pipeline(),
+        };
         Self {
-            text: text + " wait",
+            text: text + "\nwait",
             marks: generator.marks,
+            workers: if matches!(kind, 1..=3) { workers } else { 1 },
+            is_idle: kind == 0,
         }
     }
 }
@@ -89,11 +118,20 @@ impl Generator<'_> {
         text + self.pick(&[" >/dev/null &", " | wc -c &"])
     }
 
+    /// One line passes through, to show that all have started.
+    fn idle(&mut self) -> String {
+        let (relay, mark) = (self.own_stage(0), self.mark());
+        format!("{{ echo; sleep 1000; }} | {relay} | {{ read -r; echo >{mark}; read -r; }}")
+    }
+
     fn slow_stage(&mut self) -> String {
+        format!("{} --slow {}", self.own_stage(SLOW), self.mark())
+    }
+
+    fn mark(&mut self) -> String {
         let mark = self.folder.join(format!("slow-{}", self.marks.len()));
-        let text = format!("{} --slow {}", self.own_stage(SLOW), mark.display());
-        self.marks.push(mark);
-        text
+        self.marks.push(mark.clone());
+        mark.display().to_string()
     }
 
     fn fast_stage(&mut self) -> String {

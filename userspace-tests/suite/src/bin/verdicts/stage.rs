@@ -3,7 +3,7 @@
 //! A stage that copies its input to its output, in one of the ways that real programs do.
 
 use std::{
-    fs::{self, File},
+    fs::File,
     io::{self, Read, Write},
     os::fd::{AsFd, BorrowedFd},
     path::PathBuf,
@@ -52,7 +52,7 @@ pub struct Stage {
     /// Print a line on standard error with each burst
     #[arg(long)]
     log: bool,
-    /// A file to make once data flows
+    /// A file to add a byte to, once data flows
     #[arg(long)]
     slow: Option<PathBuf>,
 }
@@ -107,7 +107,8 @@ impl Stage {
             eprintln!("{bytes} more bytes");
         }
         if let Some(path) = self.slow.take() {
-            fs::write(path, "").unwrap();
+            let file = File::options().append(true).create(true).open(path);
+            file.and_then(|mut file| file.write_all(b"x")).unwrap();
         }
     }
 }

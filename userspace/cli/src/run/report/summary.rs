@@ -2,7 +2,7 @@
 
 //! What the report says. Each part is written in JSON and in text, side by side.
 
-use bsdpipe_top::{Kind, Pipe, Pipeline, Recorder, count, percent};
+use bsdpipe_top::{Kind, Pipe, Pipeline, Recorder, Slowest, count, percent};
 use comfy_table::{CellAlignment, Table, presets};
 use itertools::Itertools;
 use serde_json::{Value, json};
@@ -116,18 +116,21 @@ fn stages_of(it: &Pipeline) -> (Value, String) {
     let rows = it.stages.iter().map(|stage| {
         let shares = [stage.cpu_share, stage.wait_share];
         let [cpu, wait] = shares.map(|it| it.map(percent).unwrap_or_default());
-        vec![escape::text(&stage.name), stage.pid.to_string(), cpu, wait]
+        vec![stage.label(&stage.name), stage.pid.to_string(), cpu, wait]
     });
     let mut text = table(&["STAGE", "PID", "CPU", "WAITING ON PIPES"], rows) + "\nSlowest stage: ";
-    text += &escape::text(&match &it.slowest {
-        Some(it) => format!("{} ({}), {}.", it.stage.name, it.stage.pid, it.reason),
+    text += &match &it.slowest {
+        Some(Slowest { stage, reason }) => {
+            format!("{} ({}), {reason}.", stage.label(&stage.name), stage.pid)
+        }
+        None if it.idle => "none, as the pipeline was idle.".into(),
         None => "none stands out.".into(),
-    });
+    };
     let needs_bulk = it.pipes.iter().any(Pipe::is_too_small);
     if needs_bulk {
         text += "\nHint: both sides of a pipe waited in turn. Try --bulk, whose pipes hold more.";
     }
-    let json = json!({"stages": it.stages, "slowest": it.slowest, "needs_bulk": needs_bulk});
+    let json = json!({"stages": it.stages, "slowest": it.slowest, "idle": it.idle, "needs_bulk": needs_bulk});
     (json, text + "\n")
 }
 
