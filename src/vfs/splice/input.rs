@@ -13,7 +13,7 @@ use crate::{
 };
 use kernel::{iov::IovIterSource, prelude::*};
 
-impl PipeFile<'_> {
+impl<'a> PipeFile<'a> {
     /// Waits for room, and fails as Linux does if there is no reader.
     pub(super) fn wait_for_room(self, wait: bool) -> Result {
         pipe::wait_for_room(self.end.pipe(), wait).inspect_err(|&error| {
@@ -23,35 +23,26 @@ impl PipeFile<'_> {
         })
     }
 
-    /// Gives `fill` the producer's lock once there is room. Dropping that publishes, and wakes a reader.
-    /// See [`SpliceIn::open`] for `readers_wait`.
-    fn when_writable(
-        self,
-        wait: bool,
-        readers_wait: bool,
-        fill: impl FnOnce(SpliceIn<'_>) -> Result<usize>,
-    ) -> Result<usize> {
+    /// Takes the producer's lock once there is room. See [`SpliceIn::open`] for `readers_wait`.
+    fn lock_when_writable(self, wait: bool, readers_wait: bool) -> Result<SpliceIn<'a>> {
         loop {
             self.wait_for_room(wait)?;
             if let Some(input) = SpliceIn::open(self.end.pipe(), readers_wait)? {
-                return self.touch_if_spliced(Role::Writer, fill(input));
+                return Ok(input);
             }
         }
     }
 
-    pub(super) fn vmsplice_to_pipe(
-        self,
-        source: &mut IovIterSource<'_>,
-        wait: bool,
-    ) -> Result<usize> {
-        self.when_writable(wait, true, |mut input| {
-            let (result, dropped) = input.add_with(true, |to| {
-                PipeBuffer::of_user_pages(source, to.room(), |buffer| to.push(buffer))
-            });
-            // The copy has met a memory error, or has had no memory.
-            let kept = result?.saturating_sub(dropped);
-            (kept != 0).then_some(kept).ok_or(EFAULT)
-        })
+    pub(super) fn vmsplice_to_pipe(self, source: &mut IovIterSource<'_>, wait: bool) -> Result<usize> {
+        let mut input = self.lock_when_writable(wait, true)?;
+        let (result, dropped) = input.add_with(true, |to| {
+            PipeBuffer::of_user_pages(source, to.room(), |buffer| to.push(buffer))
+        });
+        // This publishes the buffers, and wakes a reader.
+        drop(input);
+        // If none is left, a copy has met a memory error, or has had no memory.
+        let kept = Some(result?.saturating_sub(dropped)).filter(|&kept| kept != 0);
+        self.touch_if_spliced(Role::Writer, kept.ok_or(EFAULT))
     }
 
     /// Moves or shares bytes from a Linux pipe, which may be the private one behind `sendfile`.
@@ -106,14 +97,14 @@ impl PipeFile<'_> {
         }
         // A socket or a terminal may have nothing to say until the pipe's reader has gone on.
         let is_storage = from.is_storage();
-        self.when_writable(may_wait(flags), is_storage, |mut input| {
-            let (result, dropped) = input.add_with(is_storage, |to| from.read(to, len, flags));
-            if dropped == 0 {
-                return result;
-            }
+        let mut input = self.lock_when_writable(may_wait(flags), is_storage)?;
+        let (mut result, dropped) = input.add_with(is_storage, |to| from.read(to, len, flags));
+        if dropped != 0 {
             from.rewind(dropped);
-            let kept = result?.saturating_sub(dropped);
-            (kept != 0).then_some(kept).ok_or(ENOMEM)
-        })
+            let kept = Some(result?.saturating_sub(dropped)).filter(|&kept| kept != 0);
+            result = kept.ok_or(ENOMEM);
+        }
+        drop(input);
+        self.touch_if_spliced(Role::Writer, result)
     }
 }

@@ -136,10 +136,25 @@ fn costs_in_mode(mode: &str, expected: Maker) -> [(&'static str, u128); 6] {
     ]
 }
 
+/// Making and closing a pipe, in the cgroup that the last of as many rules as are allowed gives this `kind`.
+fn cost_with_all_rules(kind: &str, expected: Maker) -> u128 {
+    let cgroup = suite::cgroup::Cgroup::create();
+    cgroup.enter();
+    let own = fs::read_to_string("/proc/self/cgroup").unwrap().trim().replace("0::", "");
+    let others = String::from_iter((1..64).map(|number| format!("{own}-{number}=bulk,")));
+    module::set("cgroups", format!("{others}{own}={kind}"));
+    assert_eq!(maker(bare_pipe().0), expected);
+    let cost = time_repeated(2000, || drop(bare_pipe()));
+    module::set("cgroups", "");
+    cost
+}
+
 fn print_takeover() {
     let off = costs_in_mode("off", Maker::Linux);
     let unmarked = costs_in_mode("launched", Maker::Linux);
     let all = costs_in_mode("all", Maker::Takeover);
+    let [linux, default] = [("linux", Maker::Linux), ("default", Maker::Takeover)];
+    let with_rules = [linux, default].map(|(kind, expected)| cost_with_all_rules(kind, expected));
     takeover::end();
     println!(
         "{:<30} {:>9} {:>18} {:>18}",
@@ -153,6 +168,8 @@ fn print_takeover() {
             beside(all[row].1)
         );
     }
+    let [linux, default] = with_rules;
+    println!("Making and closing a pipe under 64 rules: {linux} if they say linux, {default} if default");
 }
 
 fn main() {

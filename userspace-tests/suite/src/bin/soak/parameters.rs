@@ -1,6 +1,6 @@
 // SPDX-License-Identifier: GPL-2.0
 
-//! Changes of every parameter but `takeover`.
+//! Changes of every parameter but `takeover`, and looks at the totals.
 
 use fastrand::Rng;
 use suite::prelude::*;
@@ -10,10 +10,23 @@ use crate::{shared::Count, state::State};
 /// The default is first.
 pub const SPLICE: [Splice; 3] = [Splice::Auto, Splice::Copy, Splice::Refer];
 
+/// Values of `cgroups`, and whether they give the workers bsdpipes whatever the mode. The default is first.
+pub const RULES: [(&str, bool); 4] = [
+    ("", false),
+    ("/elsewhere=bulk", false),
+    ("/=bulk", true),
+    ("/elsewhere=linux,/=default", true),
+];
+
 pub fn run(state: &State, mut random: Rng, pulse: &Count) {
     state.splice.change(0, || module::set("splice", SPLICE[0]));
+    let mut last = [0; 4];
     while state.goes_on() {
         change_one(state, &mut random);
+        let now = ["pipes_made", "ring_bytes", "direct_bytes", "wakeups_saved"].map(module::totals());
+        let has_fallen = now.iter().zip(last).any(|(&now, last)| now < last);
+        assert!(!has_fallen, "the totals went from {last:?} to {now:?}");
+        last = now;
         thread::sleep(Duration::from_millis(random.u64(0..200)));
         pulse.add(1);
     }
@@ -32,7 +45,7 @@ fn change_one(state: &State, random: &mut Rng) {
         ("max_size", &[CAPACITY, MIB]),
         ("max_user_pinned", &[0, MIB, 64 * MIB, 64 * MIB]),
     ];
-    match random.u8(0..9) {
+    match random.u8(0..10) {
         0..2 => {
             let index = random.usize(..SPLICE.len());
             let set = || module::set("splice", SPLICE[index]);
@@ -41,6 +54,11 @@ fn change_one(state: &State, random: &mut Rng) {
         2..4 => {
             let (name, values) = random.choice(words).unwrap();
             module::set(name, random.choice(values).unwrap());
+        }
+        4 => {
+            let index = random.usize(..RULES.len());
+            let set = || module::set("cgroups", RULES[index].0);
+            state.rules.change(index, set);
         }
         _ => {
             let (name, values) = random.choice(numbers).unwrap();

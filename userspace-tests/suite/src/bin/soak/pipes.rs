@@ -13,7 +13,7 @@ use suite::{
     takeover::{Maker, maker, system_pipe},
 };
 
-use crate::{flips::Phase, worker::Worker};
+use crate::{flips::Phase, parameters::RULES, worker::Worker};
 
 /// The soak's own tmpfs.
 pub const FOLDER: &str = "/var/tmp";
@@ -64,13 +64,13 @@ impl Origin {
         }
     }
 
-    fn promised_maker(self, phase: Option<Phase>, is_launched: bool) -> Option<Maker> {
+    fn promised_maker(self, phase: Option<Phase>, is_chosen: Option<bool>) -> Option<Maker> {
         Some(match self {
             Self::Pair | Self::ModuleFifo | Self::Device => Maker::Module,
             Self::Linux => Maker::Linux,
             Self::PipeCall | Self::TmpfsFifo => match phase? {
                 Phase::All => Maker::Takeover,
-                Phase::Launched if is_launched => Maker::Takeover,
+                Phase::Launched if is_chosen? => Maker::Takeover,
                 _ => Maker::Linux,
             },
         })
@@ -88,10 +88,12 @@ impl Pipe {
     /// `place` tells it from the session's other pipes.
     pub fn open(origin: Origin, worker: &Worker, place: usize) -> (Self, Writer) {
         let open = || origin.open(worker.number, place);
-        let ((end, writer), phase) = Phase::during(worker.state, open);
+        let open = || Phase::during(worker.state, open);
+        let (((end, writer), phase), rules) = worker.state.rules.during(open);
+        let is_chosen = rules.map(|index| RULES[index].1 || worker.is_launched());
         let makers = [maker(&end), maker(&writer)];
         let maker = origin
-            .promised_maker(phase, worker.is_launched())
+            .promised_maker(phase, is_chosen)
             .unwrap_or(makers[0]);
         assert_eq!(makers, [maker; 2], "{origin:?} under {phase:?}");
         (Self { end, origin, maker }, writer)

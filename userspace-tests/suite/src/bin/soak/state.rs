@@ -12,6 +12,8 @@ pub struct State {
     pub takeover: Setting,
     /// One of [`crate::parameters::SPLICE`].
     pub splice: Setting,
+    /// One of [`crate::parameters::RULES`].
+    pub rules: Setting,
     pub tally: Tally,
     stopped: Count,
 }
