@@ -1,9 +1,9 @@
 # SPDX-License-Identifier: GPL-2.0
 
 obj-m := bsdpipe.o
-bsdpipe-y := src/bsdpipe.o src/sys/glue.o src/sys/tracepoints.o
+bsdpipe-y := src/bsdpipe.o src/sys/glue.o src/sys/tracepoints.o version.o
 
-ccflags-y := -I$(src)/include -DBSDPIPE_VERSION='$(shell sed -n 's/^version = //p' $(src)/Cargo.toml)'
+ccflags-y := -I$(src)/include
 CFLAGS_src/sys/glue.o := -Wno-missing-prototypes -Wno-missing-declarations
 # For IS_TESTED in src/sys/ftrace/pipe_calls.rs alone. All else asks what the kernel has, so that a new series may build.
 rustflags-y := --cfg=linux_$(VERSION)_$(PATCHLEVEL)
@@ -13,6 +13,17 @@ create_with_bool := [(][*]create[)][^;]*bool
 rustflags-y += $(shell grep -qz '$(create_with_bool)' $(srctree)/include/linux/fs.h && echo --cfg=create_takes_exclusive)
 # A macro of the kernel crate includes this file, which packaged headers such as Arch's leave out.
 rustflags-y += $(if $(wildcard $(objtree)/rust/kernel/generated_arch_static_branch_asm.rs),--cfg=has_static_branch_asm)
+
+# modpost makes srcversion of each object's main source alone, so this one has a checksum of them all.
+define filechk_version
+	echo '#include <linux/module.h>'; sed -n 's/^version = \(.*\)/MODULE_VERSION(\1);/p' $(src)/Cargo.toml; \
+	sum=$$(find $(src)/src $(src)/include -name '*.rs' -o -name '*.[ch]' | LC_ALL=C sort | xargs cat | cksum); \
+	echo "MODULE_INFO(sources, \"$$sum\");"
+endef
+
+clean-files := version.c
+$(obj)/version.c: FORCE
+	$(call filechk,version)
 
 # The Rust side of src/sys/glue.c, and through it of the ABI. Other kernel types come from the kernel crate.
 glue_items := bsdpipe_.* BSDPIPE_.* __this_module __tracepoint_bsdpipe_.* rust_do_trace_bsdpipe_.* \

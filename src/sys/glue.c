@@ -48,8 +48,6 @@
 #error "to unload safely from a preemptible kernel, bsdpipe needs CONFIG_TASKS_RCU, which tracing or BPF selects"
 #endif
 
-MODULE_VERSION(BSDPIPE_VERSION);
-
 #define BSDPIPE_CONSTANT(name) static const unsigned int BSDPIPE_##name __maybe_unused = (__force unsigned int)name
 
 BSDPIPE_CONSTANT(EPOLLERR);

@@ -33,7 +33,11 @@ impl<'a> PipeFile<'a> {
         }
     }
 
-    pub(super) fn vmsplice_to_pipe(self, source: &mut IovIterSource<'_>, wait: bool) -> Result<usize> {
+    pub(super) fn vmsplice_to_pipe(
+        self,
+        source: &mut IovIterSource<'_>,
+        wait: bool,
+    ) -> Result<usize> {
         let mut input = self.lock_when_writable(wait, true)?;
         let (result, dropped) = input.add_with(true, |to| {
             PipeBuffer::of_user_pages(source, to.room(), |buffer| to.push(buffer))
