@@ -62,7 +62,7 @@ mod tests {
             let mut results = fixture();
             results.experiment = Some(experiment.name.to_owned());
             let report = report::render(&results, Style::default());
-            assert!(report.contains(experiment.name) && !report.contains("Floors met"));
+            assert!(report.contains(experiment.name) && !report.contains("Targets met"));
             assert!(!(experiment.files)(&results).unwrap().is_empty());
         }
     }

@@ -122,7 +122,7 @@ impl Page {
         for (column, &index) in table.column_iter_mut().zip(&used) {
             column.set_cell_alignment(first[index].alignment);
             if !self.markdown {
-                column.set_padding((0, 2));
+                column.set_padding((0, 1));
             }
         }
         self.blocks.push(if self.markdown {
@@ -133,6 +133,7 @@ impl Page {
         } else {
             table
                 .load_preset(presets::NOTHING)
+                .set_style(TableComponent::VerticalLines, ' ')
                 .set_style(TableComponent::HeaderLines, '-');
             format!("{title}\n{}", table.trim_fmt())
         });

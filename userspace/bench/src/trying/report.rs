@@ -149,7 +149,7 @@ impl Report<'_> {
                 "Keep Linux's pipes: bsdpipes gain nothing here, and cost something.".into()
             }
             Verdict::NoDifference => {
-                "No difference: any change is under 3%, or within the noise.".into()
+                "No difference: any change is under 2%, or within the noise.".into()
             }
             Verdict::TooFewRuns => {
                 "Too few runs for a verdict on speed, which needs --runs 6 or more.".into()

@@ -9,8 +9,8 @@ use serde::Serialize;
 use super::job::Run;
 use super::{BULK, DEFAULT, LINUX};
 
-/// A smaller gain is not worth a change, even if it is beyond noise.
-const LEAST_GAIN: f64 = 1.03;
+/// A gain's whole interval must be above this. A smaller one is not worth a change, or is chance.
+const LEAST_GAIN: f64 = 1.02;
 
 /// Takes one figure from a run.
 pub type Figure = fn(&Run) -> f64;
@@ -117,7 +117,7 @@ impl Rounds {
     /// Whether `kind` takes less of the figure than `other` does, beyond noise.
     pub fn saves(&self, kind: usize, other: usize, figure: Figure) -> bool {
         let gain = self.ratio(other, kind, figure);
-        gain.is_some_and(|gain| gain.is_above(1.0) && gain.median >= LEAST_GAIN)
+        gain.is_some_and(|gain| gain.is_above(LEAST_GAIN))
     }
 
     /// The elapsed time decides, and where that does not differ, the CPU time.
@@ -173,7 +173,7 @@ pub mod tests {
             ([100, 80, 79], [100; 3], Verdict::Default),
             ([100; 3], [100, 80, 80], Verdict::Default),
             ([100, 120, 100], [100, 50, 100], Verdict::Linux),
-            ([100, 98, 102], [100; 3], Verdict::NoDifference),
+            ([100, 99, 101], [100; 3], Verdict::NoDifference),
         ] {
             assert_eq!(rounds(time, cpu).verdict(), verdict, "{time:?} {cpu:?}");
         }
