@@ -4,7 +4,7 @@
 # In $(BUILD), bin/ is on the guest's PATH, tests/ holds the test programs, and programs/ what the scripts run.
 
 rust_programs := $(addprefix $(BUILD)/,bin/bsdpipe bin/measure-rust bin/scaling bin/soak bin/verdicts examples/checksum \
-	tests/differential tests/library tests/module tests/neighbour tests/released tests/robustness tests/takeover)
+	examples/asynchronous tests/differential tests/library tests/module tests/neighbour tests/released tests/robustness tests/takeover)
 c_programs := $(addprefix $(BUILD)/,bin/measure-c bin/static-relay examples/pair programs/leak programs/released-header \
 	programs/sanitized-relay programs/splicefs programs/static-preload programs/witness.so tests/conformance tests/preload)
 

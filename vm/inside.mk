@@ -94,7 +94,7 @@ lint:
 	if grep -rnE '\bunsafe [{a-z]|bindings::' src --include='*.rs' --exclude-dir=sys --exclude=sys.rs; then \
 		echo 'unsafe code and raw bindings belong in src/sys/' >&2; exit 1; fi
 	vm/lint-scripts
-	$(MAKE) -C userspace check-bindings
+	$(MAKE) -C userspace check-bindings check-packages
 	$(MAKE) -C userspace-tests --jobs=$$(nproc) c-programs
 	cargo fmt --all --check
 	cargo clippy --quiet $(WORKSPACE) --all-targets -- --deny warnings

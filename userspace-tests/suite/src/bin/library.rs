@@ -45,6 +45,7 @@ fn main() -> ExitCode {
         copy_loses_nothing_at_a_full_pipe_and_reports_a_broken_one,
         parameters_can_be_read_and_set,
         the_rust_example_delivers_and_counts_every_byte,
+        the_tokio_example_streams_through_a_bulk_pipe,
         the_c_example_resizes_and_uses_a_pair,
         without_the_module_the_examples_say_so,
     );
@@ -442,6 +443,12 @@ fn the_rust_example_delivers_and_counts_every_byte() {
     let total: usize = words.flat_map(str::parse::<usize>).sum();
     // The reader is running while the three counts are read, so they may miss or repeat one ringful.
     assert!(total.abs_diff(16 * MIB) <= MIB, "{output}");
+}
+
+fn the_tokio_example_streams_through_a_bulk_pipe() {
+    let all = 16 * MIB;
+    let line = format!("sent {all}, received {all}; a bsdpipe of {MIB} bytes counted {all}\n");
+    assert_eq!(example("asynchronous", 0), line);
 }
 
 fn the_c_example_resizes_and_uses_a_pair() {
