@@ -87,6 +87,7 @@ pub(crate) fn may_spin() -> bool {
 }
 
 /// The `CAP_*` values that the module asks about.
+#[expect(clippy::enum_variant_names, reason = "they are the kernel's")]
 pub(crate) enum Capability {
     SysAdmin = bindings::CAP_SYS_ADMIN as isize,
     SysPtrace = bindings::CAP_SYS_PTRACE as isize,

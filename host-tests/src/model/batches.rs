@@ -18,7 +18,7 @@ fn start_batching(pipe: &Handle) {
 }
 
 /// One tick, after a pause that makes the stream look quiet or none.
-fn expire(pause_ms: usize) {
+fn tick(pause_ms: usize) {
     World::change(|world| world.jiffies += pause_ms);
     Timer::expire();
 }

@@ -57,9 +57,9 @@ impl<T: Reclaim> Reclaimable<T> {
         }))?;
         let (cgroup, mut item) = (MemCgroup::current(), reclaimer.item.lock());
         if item.as_ref().is_none_or(|item| *item.cgroup() != cgroup) {
+            let value = reclaimer.value.cast();
             // SAFETY: The value is pinned and `Sync`, and it outlives the item.
-            *item =
-                Some(unsafe { Item::new(cgroup, Reclaimer::<T>::shrink, reclaimer.value.cast()) }?);
+            *item = Some(unsafe { Item::new(cgroup, Reclaimer::<T>::shrink, value) }?);
         }
         reclaimer.schedule();
         Ok(())

@@ -140,7 +140,10 @@ fn costs_in_mode(mode: &str, expected: Maker) -> [(&'static str, u128); 6] {
 fn cost_with_all_rules(kind: &str, expected: Maker) -> u128 {
     let cgroup = suite::cgroup::Cgroup::create();
     cgroup.enter();
-    let own = fs::read_to_string("/proc/self/cgroup").unwrap().trim().replace("0::", "");
+    let own = fs::read_to_string("/proc/self/cgroup")
+        .unwrap()
+        .trim()
+        .replace("0::", "");
     let others = String::from_iter((1..64).map(|number| format!("{own}-{number}=bulk,")));
     module::set("cgroups", format!("{others}{own}={kind}"));
     assert_eq!(maker(bare_pipe().0), expected);
@@ -169,7 +172,9 @@ fn print_takeover() {
         );
     }
     let [linux, default] = with_rules;
-    println!("Making and closing a pipe under 64 rules: {linux} if they say linux, {default} if default");
+    println!(
+        "Making and closing a pipe under 64 rules: {linux} if they say linux, {default} if default"
+    );
 }
 
 fn main() {

@@ -49,9 +49,9 @@ impl Watch {
             ..Default::default()
         };
         change(&mut request);
+        let address = &raw mut request as usize;
         // SAFETY: The call writes only to `request` and `records`, or to an address that is not mapped.
-        let count =
-            unsafe { pipe::ioctl(&self.0, abi::BSDPIPE_RECORDS, &raw mut request as usize) }?;
+        let count = unsafe { pipe::ioctl(&self.0, abi::BSDPIPE_RECORDS, address) }?;
         records.truncate(count);
         Ok((records, request.missed))
     }
@@ -82,9 +82,7 @@ fn a_closed_pipe_leaves_its_totals_and_its_users(route: Route) {
         rename("maker");
         let (mut reader, mut writer) = Way::Pair.open();
         let ends = [reader.as_fd(), writer.as_fd()].map(|end| end.try_clone_to_owned().unwrap());
-        let bystander = Process::start(&ends.each_ref().map(AsFd::as_fd), || {
-            _ = nix::unistd::pause()
-        });
+        let bystander = Process::start(&ends.each_ref().map(AsFd::as_fd), nix::unistd::pause);
         let write = writer.start_put(LARGE).asleep();
         rename("user");
         reader.get_exactly(LARGE);

@@ -23,7 +23,8 @@ pub fn run(state: &State, mut random: Rng, pulse: &Count) {
     let mut last = [0; 4];
     while state.goes_on() {
         change_one(state, &mut random);
-        let now = ["pipes_made", "ring_bytes", "direct_bytes", "wakeups_saved"].map(module::totals());
+        let now =
+            ["pipes_made", "ring_bytes", "direct_bytes", "wakeups_saved"].map(module::totals());
         let has_fallen = now.iter().zip(last).any(|(&now, last)| now < last);
         assert!(!has_fallen, "the totals went from {last:?} to {now:?}");
         last = now;

@@ -92,9 +92,7 @@ impl Pipe {
         let (((end, writer), phase), rules) = worker.state.rules.during(open);
         let is_chosen = rules.map(|index| RULES[index].1 || worker.is_launched());
         let makers = [maker(&end), maker(&writer)];
-        let maker = origin
-            .promised_maker(phase, is_chosen)
-            .unwrap_or(makers[0]);
+        let maker = origin.promised_maker(phase, is_chosen).unwrap_or(makers[0]);
         assert_eq!(makers, [maker; 2], "{origin:?} under {phase:?}");
         (Self { end, origin, maker }, writer)
     }
