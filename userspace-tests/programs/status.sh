@@ -35,7 +35,7 @@ case_the_totals_count_closed_pipes_in_every_form() {
 	has_line text 'rules      /a\x2d"b\u{202e}=bulk'
 	has_line text "fallbacks  to Linux's pipe: 1 (limit)"
 	contains "$(<text)" $'2 made; 0 open, which hold 0 B\ndelivered  6.00 MiB'
-	promtool check metrics <metrics
+	promtool check metrics <./metrics
 	has_line metrics 'bsdpipe_pipes_total 2'
 	has_line metrics 'bsdpipe_fallbacks_total{cause="limit"} 1'
 	equal "$(awk '/^bsdpipe_bytes_total/ { sum += $2 } END { print sum }' metrics)" 6291456
@@ -58,6 +58,7 @@ case_it_names_what_holds_the_module_and_what_frees_it() {
 	contains "$(<text)" '# end the processes listed for box.scope'
 	exits_saying 0 'that only root can see' $as_nobody bsdpipe status
 
+	# shellcheck disable=SC2317 # The status calls it.
 	systemctl() { printf '%s\n' "$@" >restarted; }
 	eval "$(sed -n '/^to free/,$s/.\{11\}//p' text)"
 	equal "$(<restarted)" $'restart\na\\x2db.service\ndevice.service'
@@ -86,7 +87,7 @@ case_it_needs_no_module() {
 	contains "$(<text)" 'not loaded'
 	holds '.loaded == false and .totals == {bytes: 0, pipes: 0}'
 	has_line metrics 'bsdpipe_loaded 0'
-	promtool check metrics <metrics
+	promtool check metrics <./metrics
 }
 
 check_cases

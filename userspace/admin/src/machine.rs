@@ -24,9 +24,9 @@ pub fn read(path: impl AsRef<Path>) -> String {
     String::from_utf8_lossy(&bytes).trim().into()
 }
 
-/// The cgroup v2 of the process with this folder in `/proc`.
-pub fn cgroup_of(process: &Path) -> String {
-    let text = read(process.join("cgroup"));
+/// In the hierarchy of cgroup v2.
+pub fn cgroup_of(pid: u32) -> String {
+    let text = read(format!("/proc/{pid}/cgroup"));
     let cgroup = text.lines().find_map(|line| line.strip_prefix("0::"));
     cgroup.unwrap_or("/").into()
 }

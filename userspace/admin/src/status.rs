@@ -4,6 +4,7 @@
 
 mod holders;
 mod metrics;
+mod mounts;
 
 use std::collections::BTreeMap;
 use std::time::Duration;

@@ -5,13 +5,14 @@
 use std::cell::LazyCell;
 use std::collections::{BTreeMap, BTreeSet};
 use std::io::ErrorKind;
-use std::path::Path;
+use std::path::PathBuf;
 use std::{fs, process};
 
 use bsdpipe::Counters;
 use itertools::Itertools;
 use serde::Serialize;
 
+use super::mounts;
 use crate::machine::{self, quote};
 
 /// How many of a unit's processes the text names.
@@ -29,6 +30,9 @@ pub struct Holders {
     references: u64,
     /// Lines for root's shell.
     pub to_free: Vec<String>,
+    /// What the descriptors of bsdpipes link to.
+    #[serde(skip)]
+    links: BTreeSet<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -38,20 +42,13 @@ struct Holder {
     /// Their ids.
     pipes: BTreeSet<u64>,
     devices: BTreeSet<String>,
-    /// The FIFO file systems that only its own mount namespace has.
+    /// Those that only its own mount namespace would keep.
     mounts: BTreeSet<String>,
-}
-
-/// A line of `mountinfo`.
-struct Mount {
-    device: String,
-    point: String,
-    options: String,
 }
 
 impl Holders {
     pub fn find() -> Self {
-        let own_mounts = mounts(Path::new("/proc/self"), "bsdpipe");
+        let own_mounts = mounts::of_type("bsdpipe", process::id());
         let mut found = Self {
             // Inner ones first, as they must be unmounted.
             mounts: own_mounts
@@ -64,18 +61,26 @@ impl Holders {
                 .unwrap_or(0),
             ..Self::default()
         };
-        let mut namespaces = BTreeSet::new();
+        let mut namespaces = BTreeMap::new();
         let entries = fs::read_dir("/proc").into_iter().flatten().flatten();
         let pids = entries.filter_map(|entry| entry.file_name().to_str()?.parse().ok());
         for pid in pids.filter(|&pid| pid != process::id()) {
-            let folder = Path::new("/proc").join(format!("{pid}"));
-            found.add_files(pid, &folder);
-            if fs::read_link(folder.join("ns/mnt")).is_ok_and(|link| namespaces.insert(link)) {
-                // A copy of one of this namespace's mounts is unmounted with it.
-                for mount in mounts(&folder, "bsdpipe") {
-                    if own_mounts.iter().all(|own| own.device != mount.device) {
-                        found.holder(None, pid, &folder).mounts.insert(mount.point);
-                    }
+            found.add_files(pid);
+            if let Ok(namespace) = fs::read_link(format!("/proc/{pid}/ns/mnt")) {
+                namespaces.entry(namespace).or_insert(pid);
+            }
+        }
+        for pid in namespaces.into_values() {
+            for mount in mounts::of_type("bsdpipe", pid) {
+                if own_mounts.iter().all(|own| own.device != mount.device) {
+                    found.holder(None, pid).mounts.insert(mount.point);
+                }
+            }
+            // As under ProtectKernelTunables=, whose /proc has its own copy of binfmt_misc's automount.
+            for mount in mounts::of_type("autofs", pid) {
+                let has_bsdpipe = mount.pipe.is_some_and(|pipe| found.links.contains(&pipe));
+                if has_bsdpipe && !mount.follows_host && pid != 1 {
+                    found.holder(None, pid).mounts.insert(mount.point);
                 }
             }
         }
@@ -84,7 +89,8 @@ impl Holders {
     }
 
     /// It opens none of them, as another end of a FIFO would change what its users see.
-    fn add_files(&mut self, pid: u32, folder: &Path) {
+    fn add_files(&mut self, pid: u32) {
+        let folder = PathBuf::from(format!("/proc/{pid}"));
         let entries = match fs::read_dir(folder.join("fd")) {
             Ok(entries) => entries.flatten(),
             Err(error) => {
@@ -103,30 +109,31 @@ impl Holders {
             let link = fs::read_link(entry.path()).unwrap_or_default();
             let link = link.to_string_lossy();
             if link.starts_with("/dev/bsdpipe") {
-                self.holder(None, pid, folder).devices.insert(link.into());
+                self.holder(None, pid).devices.insert(link.into());
             } else if link.starts_with('/') || link.starts_with("pipe:") {
                 let fdinfo = machine::read(folder.join("fdinfo").join(entry.file_name()));
                 if let Some(counters) = Counters::parse(&fdinfo) {
                     let owner = owners.get(&*link).cloned();
-                    self.holder(owner, pid, folder).pipes.insert(counters.id);
+                    self.holder(owner, pid).pipes.insert(counters.id);
+                    self.links.insert(link.into());
                 }
             }
         }
     }
 
     /// The `unit`, or else the process's own, with the process added to it.
-    fn holder(&mut self, unit: Option<String>, pid: u32, folder: &Path) -> &mut Holder {
-        let unit = unit.unwrap_or_else(|| unit_of(machine::cgroup_of(folder)));
+    fn holder(&mut self, unit: Option<String>, pid: u32) -> &mut Holder {
+        let unit = unit.unwrap_or_else(|| unit_of(machine::cgroup_of(pid)));
         let holder = self.holders.entry(unit).or_default();
         holder
             .processes
             .entry(pid)
-            .or_insert_with(|| machine::read(folder.join("comm")));
+            .or_insert_with(|| machine::read(format!("/proc/{pid}/comm")));
         holder
     }
 
     fn commands(&self) -> Vec<String> {
-        let (units, others): (Vec<_>, Vec<_>) = self
+        let (units, others): (Vec<&String>, _) = self
             .holders
             .keys()
             .partition(|unit| !unit.starts_with('/') && !unit.ends_with(".scope"));
@@ -135,12 +142,15 @@ impl Holders {
         if !self.holders.is_empty() && machine::is_takeover_on() {
             lines.push("bsdpipe rule --mode off".into());
         }
-        if !units.is_empty() {
+        // Automounts go first, or else a service would copy the old one as it starts.
+        let (automounts, units): (Vec<&String>, _) =
+            units.iter().partition(|unit| unit.ends_with(".automount"));
+        for units in [automounts, units].iter().filter(|units| !units.is_empty()) {
             let units = units.iter().map(|unit| quote(unit)).join(" ");
             lines.push(format!("systemctl restart {units}"));
         }
         lines.extend(others.iter().map(|unit| match unit.as_str() {
-            "init.scope" => "# systemd's own pipes may stay until the next boot".into(),
+            "init.scope" => "# systemd has pipes until the boot ends, and in units' stores".into(),
             _ => format!("# end the processes listed for {unit}"),
         }));
         lines.extend(
@@ -167,7 +177,8 @@ impl Holders {
             lines.push(match self.references {
                 0 => "nothing".into(),
                 _ => "no other process here: perhaps this command's own pipes, a FIFO's open that \
-                      waits, or a descriptor in a socket, in io_uring or with O_PATH"
+                      waits, a service's copy of an old automount, or a descriptor in a socket, in \
+                      io_uring or with O_PATH"
                     .into(),
             });
         }
@@ -223,44 +234,13 @@ fn owners_in_systemd() -> BTreeMap<String, String> {
             socket["unit"].as_str()?.into(),
         ))
     });
-    let automounts = mounts(Path::new("/proc/1"), "autofs")
+    let automounts = mounts::of_type("autofs", 1)
         .into_iter()
         .filter_map(|mount| {
-            let inode = mount
-                .options
-                .split(',')
-                .find_map(|option| option.strip_prefix("pipe_ino="))?;
-            let unit = machine::ask(
-                "systemd-escape",
-                &["--path", "--suffix=automount", &mount.point],
-            );
-            Some((format!("pipe:[{inode}]"), unit.ok()?))
+            let arguments = ["--path", "--suffix=automount", &mount.point];
+            mount
+                .pipe
+                .zip(machine::ask("systemd-escape", &arguments).ok())
         });
     sockets.chain(automounts).collect()
-}
-
-/// Those of one type that the process with this folder sees.
-fn mounts(folder: &Path, kind: &str) -> Vec<Mount> {
-    let text = machine::read(folder.join("mountinfo"));
-    let mounts = text.lines().filter_map(|line| {
-        let (mount, file_system) = line.split_once(" - ")?;
-        let (_, _, device, _, point) = mount.split(' ').next_tuple()?;
-        let (found, _, options) = file_system.split(' ').next_tuple()?;
-        let escapes = [
-            (r"\040", " "),
-            (r"\011", "\t"),
-            (r"\012", "\n"),
-            (r"\134", r"\"),
-        ];
-        (found == kind).then(|| Mount {
-            device: device.into(),
-            point: escapes
-                .iter()
-                .fold(point.into(), |point: String, (from, to)| {
-                    point.replace(from, to)
-                }),
-            options: options.into(),
-        })
-    });
-    mounts.collect()
 }
