@@ -18,17 +18,6 @@ CASE(size_is_rounded_up_to_a_power_of_two, ALL)
 	}
 }
 
-CASE(size_under_a_blocked_write_is_busy, ALL | LENDS)
-{
-	struct pipe p = new_pipe(0);
-	struct call *writer = start_put(&p, LARGE);
-
-	SEE(pipe_set_size(p.r, PAGE));
-	SEE(get_all(&p, LARGE));
-	SEE(finish(writer));
-	prove_path(p.r);
-}
-
 CASE(size_over_the_limit_needs_privilege_unless_it_shrinks, ALL)
 {
 	struct pipe p = new_pipe(0), big = new_pipe(0);
@@ -42,11 +31,12 @@ CASE(size_over_the_limit_needs_privilege_unless_it_shrinks, ALL)
 	SEE(pipe_set_size(big.w, 4 * LIMIT));
 }
 
-CASE(size_that_grows_releases_a_blocked_writer, ALL | LENDS)
+CASE(size_under_a_blocked_write_is_busy_and_one_over_it_ends_it, ALL | LENDS)
 {
 	struct pipe p = new_pipe(0);
 	struct call *writer = start_put(&p, LARGE);
 
+	SEE(pipe_set_size(p.r, PAGE));
 	SEE(blocks(writer));
 	SEE(pipe_set_size(p.r, LARGE));
 	SEE(finish(writer));

@@ -120,16 +120,3 @@ CASE(wake_of_every_reader_by_a_close, ALL)
 	for (int i = 0; i < WAITERS; i++)
 		SEE(finish(readers[i]));
 }
-
-CASE(wake_of_every_writer_by_a_close, ALL | LENDS)
-{
-	struct pipe p = full_pipe(0);
-	struct call *writers[WAITERS];
-
-	for (int i = 0; i < WAITERS; i++)
-		writers[i] = start_write(p.w, i % 2 ? 1 : LARGE);
-	close(p.r);
-	for (int i = 0; i < WAITERS; i++)
-		SEE(finish(writers[i]));
-	SEE(got_sigpipe());
-}

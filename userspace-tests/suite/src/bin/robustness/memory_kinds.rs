@@ -2,7 +2,7 @@
 
 //! Writes from, and reads into, each kind of memory.
 
-use std::os::fd::FromRawFd;
+use std::{ops::Range, os::fd::FromRawFd};
 
 use clap::ValueEnum;
 use libc::{MAP_HUGETLB, MAP_PRIVATE, MAP_SHARED, PROT_READ};
@@ -12,7 +12,9 @@ use suite::{memory::READ_WRITE, prelude::*};
 /// Room for a whole transparent huge page, wherever the mapping starts.
 const SIZE: usize = 2 * HUGE_PAGE;
 /// Odd, so that no copy starts or ends on a page.
-const USED: std::ops::Range<usize> = 3..SIZE - 5;
+const USED: Range<usize> = 3..SIZE - 5;
+/// As many bytes, but not those that the destination holds already.
+const SHIFTED: Range<usize> = 0..SIZE - 8;
 
 #[derive(Clone, Copy, Debug, PartialEq, ValueEnum)]
 enum Kind {
@@ -117,58 +119,47 @@ impl Drop for Memory {
     }
 }
 
-/// Sends a range to a reader on another processor, and returns what came.
-fn transfer(reader: &Reader, send: impl FnOnce() + Send + 'static, into: &Mapping) -> Vec<u8> {
-    system::run_on(0);
-    let sender = Call::start(send);
-    system::run_on(1);
-    let mut end = USED.start;
-    while let count @ 1.. = into.read_from(reader, end..SIZE).unwrap() {
-        end += count;
-    }
-    sender.finish();
-    into.load(USED.start..end)
+/// Sends a range of `from` to a reader on another processor, checks what comes, and gives the reading end.
+fn transfer(from: &Mapping, range: Range<usize>, into: &Mapping) -> Reader {
+    let ((reader, writer), mut end) = (Way::Pair.open(), USED.start);
+    thread::scope(|scope| {
+        system::run_on(0);
+        scope.spawn(|| assert_eq!(from.write_to(writer, range.clone()), Ok(range.len())));
+        system::run_on(1);
+        while let count @ 1.. = into.read_from(&reader, end..SIZE).unwrap() {
+            end += count;
+        }
+    });
+    assert!(into.load(USED.start..end) == from.load(range));
+    reader
+}
+
+fn plain() -> Mapping {
+    fill(Mapping::anonymous(SIZE))
 }
 
 fn write_from(kind: Kind, route: Route) {
-    let memory = Arc::new(Memory::new(kind));
-    let (reader, writer) = Way::Pair.open();
-    let source = Arc::clone(&memory);
-    let send = move || assert_eq!(source.mapping.write_to(writer, USED), Ok(USED.len()));
-    let received = transfer(&reader, send, &Mapping::anonymous(SIZE));
-    assert!(received == memory.mapping.load(USED));
-    route.prove(&reader, USED.len());
+    let reader = transfer(&Memory::new(kind).mapping, USED, &Mapping::anonymous(SIZE));
+    route.prove(reader, USED.len());
 }
 
 fn read_into(kind: Kind, route: Route) {
-    // Not what the memory holds already.
-    let sent = fill(Mapping::anonymous(SIZE)).load(0..USED.len());
-    let (memory, expected) = (Memory::new(kind), sent.clone());
-    let (reader, writer) = Way::Pair.open();
-    let send = move || assert_eq!(write(writer, &sent), Ok(sent.len()));
-    assert!(transfer(&reader, send, &memory.mapping) == expected);
-    route.prove(&reader, USED.len());
+    let memory = Memory::new(kind);
+    route.prove(transfer(&plain(), SHIFTED, &memory.mapping), USED.len());
 }
 
 fn write_from_a_file_on_disk(route: Route) {
-    const PATH: &str = "/usr/bin/bash";
     fs::write("/proc/sys/vm/drop_caches", "1").unwrap();
-    let file = File::open(PATH).unwrap();
+    let file = File::open("/usr/bin/bash").unwrap();
     let length = file.metadata().unwrap().len() as usize;
     let source = Mapping::new(length, PROT_READ, MAP_PRIVATE, Some(&file));
-    let (reader, writer) = Way::Pair.open();
-    let send = move || assert_eq!(source.write_to(writer, 0..length), Ok(length));
-    assert!(transfer(&reader, send, &Mapping::anonymous(SIZE)) == fs::read(PATH).unwrap());
-    route.prove(&reader, length);
+    route.prove(transfer(&source, 0..length, &plain()), length);
 }
 
 fn one_buffer_for_both_sides(route: Route) {
-    let buffer = Arc::new(fill(map(MAP_SHARED, None)));
-    let (source, expected) = (Arc::clone(&buffer), buffer.load(USED));
-    let (reader, writer) = Way::Pair.open();
-    let send = move || assert_eq!(source.write_to(writer, USED), Ok(USED.len()));
-    assert!(transfer(&reader, send, &buffer) == expected);
-    route.prove(&reader, USED.len());
+    let buffer = fill(map(MAP_SHARED, None));
+    route.prove(transfer(&buffer, USED, &buffer), USED.len());
+    assert!(buffer.load(USED) == plain().load(USED));
 }
 
 fn memory_that_cannot_be_pinned_is_copied() {
@@ -179,20 +170,11 @@ fn memory_that_cannot_be_pinned_is_copied() {
     // SAFETY: The call has just opened it, and nothing else owns it.
     let secret = unsafe { File::from_raw_fd(fd as i32) };
     secret.set_len(SIZE as u64).unwrap();
-    let secret = Arc::new(fill(map(MAP_SHARED, Some(&secret))));
-
-    let (reader, writer) = Way::Pair.open();
-    let (source, plain) = (Arc::clone(&secret), Mapping::anonymous(SIZE));
-    let send = move || assert_eq!(source.write_to(writer, USED), Ok(USED.len()));
-    assert!(transfer(&reader, send, &plain) == secret.load(USED));
-    assert_eq!(counters(&reader).direct_bytes, 0);
-
+    let secret = fill(map(MAP_SHARED, Some(&secret)));
+    let reader = transfer(&secret, SHIFTED, &plain());
+    assert_eq!(counters(reader).direct_bytes, 0);
     // A loan can still be read into it.
-    let (reader, writer) = Way::Pair.open();
-    let sent = vec![7; USED.len()];
-    let expected = sent.clone();
-    assert!(transfer(&reader, move || _ = write(writer, &sent), &secret) == expected);
-    Route::Direct.prove(&reader, USED.len());
+    Route::Direct.prove(transfer(&plain(), SHIFTED, &secret), USED.len());
 }
 
 /// Elsewhere it may be uncached. An io_uring's queues are mapped as a driver's buffers are.
@@ -204,11 +186,6 @@ fn a_drivers_memory_is_lent_only_on_x86() {
     // SAFETY: The call has just opened it, and nothing else owns it.
     let ring = unsafe { File::from_raw_fd(Errno::result(fd).unwrap() as i32) };
     let queues = Mapping::new(LENDABLE, READ_WRITE, MAP_SHARED, Some(&ring));
-    let ((reader, writer), expected) = (Way::Pair.open(), queues.load(0..LENDABLE));
-    let send = move || assert_eq!(queues.write_to(writer, 0..LENDABLE), Ok(LENDABLE));
-    assert!(transfer(&reader, send, &Mapping::anonymous(SIZE)) == expected);
-    assert_eq!(
-        counters(&reader).direct_bytes > 0,
-        cfg!(target_arch = "x86_64")
-    );
+    let seen = counters(transfer(&queues, 0..LENDABLE, &plain()));
+    assert_eq!(seen.direct_bytes > 0, cfg!(target_arch = "x86_64"));
 }
