@@ -50,10 +50,7 @@ impl Trials {
         let action = libc::sigaction::from(SigAction::new(handler, flags, SigSet::empty()));
         for number in [libc::SIGPIPE, libc::SIGRTMIN()] {
             // SAFETY: The handler only stores to an atomic.
-            assert_eq!(
-                unsafe { libc::sigaction(number, &action, ptr::null_mut()) },
-                0
-            );
+            Errno::result(unsafe { libc::sigaction(number, &action, ptr::null_mut()) }).unwrap();
         }
         assert!(system::prepare_tcp());
         let source = Memory::of_stream();
