@@ -14,6 +14,9 @@ use crate::sample::Sampler;
 use crate::scan::{self, PipeKey, Scope, Snapshot};
 
 const SAMPLES_PER_INTERVAL: u32 = 40;
+/// With fewer, the shares are too rough, so the interval lasts up to this many times as long.
+const ENOUGH_SAMPLES: u32 = 12;
+const MAX_STRETCH: u32 = 3;
 const SHORTEST_PAUSE: Duration = Duration::from_millis(4);
 const LONGEST_PAUSE: Duration = Duration::from_millis(100);
 /// A job that has just begun changes quickly, so its scans start close together.
@@ -113,7 +116,12 @@ impl Recorder {
         if self.samples < MIN_SAMPLES {
             return self.interval;
         }
-        self.interval.saturating_sub(self.since.elapsed())
+        let stretch = if self.samples < ENOUGH_SAMPLES {
+            MAX_STRETCH
+        } else {
+            1
+        };
+        (self.interval * stretch).saturating_sub(self.since.elapsed())
     }
 
     /// Ends the interval and starts the next, which includes the time of this scan.

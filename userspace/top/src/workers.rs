@@ -26,8 +26,8 @@ enum Likeness<'a> {
     Shares(End),
     /// One of its own from the parent, and the same command: `tee >(xz -1) >(xz -9)` has two stages.
     Runs(Side, &'a str),
-    /// Each worker runs a pipeline, and this is the neighbour in it.
-    NextTo(Side, &'a str),
+    /// Each worker runs a pipeline, and this is the neighbour in it. The commands have that many words.
+    NextTo(Side, &'a str, usize),
 }
 
 /// Each set of workers becomes one process, with the lowest of their ids.
@@ -131,10 +131,10 @@ fn likeness_of_own<'a>(
             Likeness::Any
         });
     }
-    let sibling = siblings
-        .next()
-        .filter(|_| parent.is_some_and(|it| it.workers > 1))?;
-    Some(Likeness::NextTo(side, &sibling.name))
+    let has_output = |it: &Process| it.ends.iter().any(|end| end.fd == 1);
+    parent.filter(|it| it.workers > 1 && has_output(&it.process))?;
+    let words = own.command.split(' ').count();
+    Some(Likeness::NextTo(side, &siblings.next()?.name, words))
 }
 
 /// The most that any one scan saw.
@@ -263,6 +263,28 @@ mod tests {
             fixture = fixture.child(pid, parent).command(pid, name);
         }
         assert_eq!(verdict(fixture), Some((7, 2, Reason::SomethingElse)));
+    }
+
+    #[test]
+    fn unlike_pipelines_of_like_shells_stay_apart() {
+        let mut fixture = family(&[
+            (&[5], &[7], FULL),
+            (&[6], &[8], FULL),
+            (&[2, 3, 4], &[9], EMPTY),
+        ]);
+        for (pid, parent, command) in [
+            (5, 2, "cat a"),
+            (6, 3, "cat -n b"),
+            (7, 2, "wc"),
+            (8, 3, "wc -l"),
+        ] {
+            let name = command.split(' ').next().unwrap();
+            fixture = fixture
+                .child(pid, parent)
+                .command(pid, command)
+                .change(pid, |it| it.name = name.into());
+        }
+        assert_eq!(fixture.report().pipelines.len(), 3);
     }
 
     #[test]

@@ -95,19 +95,22 @@ impl Measure {
 
 /// Runs those jobs at once, with all times multiplied by `scale`, and judges one report on them.
 fn judge(seeds: &[u64], scale: u32) -> Result<Vec<Outcome>> {
-    let jobs = seeds
-        .iter()
-        .map(|&seed| Job::start(seed, scale))
-        .collect::<Result<Vec<_>>>()?;
-    let is_ready = |Job { script, .. }: &Job| {
-        let mut marks = script.marks.iter().map(fs::metadata);
-        marks.all(|mark| mark.is_ok_and(|mark| mark.len() >= script.workers))
-    };
-    let flows = || jobs.iter().all(is_ready);
-    ensure!(
-        holds_within(Duration::from_secs(180) * scale, flows),
-        "no data flows in one of {seeds:?}"
-    );
+    let mut jobs = Vec::new();
+    // Workers go first, since their interpreters can take minutes to start beside stages that compute.
+    for has_workers in [true, false] {
+        for &seed in seeds {
+            let folder = env::temp_dir().join(format!("verdicts-{}-{seed}", process::id()));
+            let script = Script::generate(seed, scale, &env::current_exe()?, &folder);
+            if (script.workers > 1) == has_workers {
+                jobs.push(Job::start(seed, script, folder)?);
+            }
+        }
+        let flows = || jobs.iter().all(Job::is_ready);
+        ensure!(
+            holds_within(Duration::from_secs(180) * scale, flows),
+            "no data flows in one of {seeds:?}"
+        );
+    }
     thread::sleep(SETTLING * scale);
     let report = top(scale)?;
     Ok(jobs.iter().map(|job| job.judge(&report)).collect())
@@ -123,10 +126,8 @@ fn top(seconds: u32) -> Result<Value> {
 }
 
 impl Job {
-    fn start(seed: u64, scale: u32) -> Result<Self> {
-        let folder = env::temp_dir().join(format!("verdicts-{}-{seed}", process::id()));
+    fn start(seed: u64, script: Script, folder: PathBuf) -> Result<Self> {
         fs::create_dir(&folder)?;
-        let script = Script::generate(seed, scale, &env::current_exe()?, &folder);
         let on_linux = seed % 2 == 1 || bsdpipe::check_module().is_err();
         let shell = Command::new("bsdpipe")
             .arg("run")
@@ -143,6 +144,11 @@ impl Job {
             folder,
             shell,
         })
+    }
+
+    fn is_ready(&self) -> bool {
+        let mut marks = self.script.marks.iter().map(fs::metadata);
+        marks.all(|mark| mark.is_ok_and(|mark| mark.len() >= self.script.workers))
     }
 
     fn group(&self) -> Pid {

@@ -13,6 +13,8 @@ use crate::stage::Style;
 /// Milliseconds for a block: the slow stage's, and a decoy's, which is busy a third of the time.
 const SLOW: u32 = 24;
 const DECOY: u32 = 8;
+/// Those of each of several workers, which together must outweigh an interpreter that feeds them.
+const WORKER: u32 = 250;
 
 /// Its arguments are the number of workers, the milliseconds for a task, `--slow` and the mark.
 const POOL: &str = "import itertools, multiprocessing, sys, time
@@ -57,16 +59,16 @@ impl Script {
         let text = match kind {
             0 => generator.idle(),
             1 => {
-                let (stage, last) = (generator.slow_stage(), generator.fast_stage());
+                let (stage, last) = (generator.worker(), generator.fast_stage());
                 format!("seq 9 | xargs -P {workers} -I @ sh -c 'exec {stage} </dev/zero' | {last}")
             }
             2 => {
-                let stage = generator.slow_stage();
-                format!("yes | parallel --pipe -j {workers} --block 4M {stage} | wc -c")
+                let stage = generator.worker();
+                format!("yes | parallel --pipe -j {workers} --block 2M {stage} | wc -c")
             }
             3 => format!(
                 "python3 -Sc '{POOL}' {workers} {} --slow {}",
-                SLOW * scale,
+                WORKER * scale,
                 generator.mark()
             ),
             _ if has_log => {
@@ -126,6 +128,15 @@ impl Generator<'_> {
 
     fn slow_stage(&mut self) -> String {
         format!("{} --slow {}", self.own_stage(SLOW), self.mark())
+    }
+
+    /// It sleeps, since several that computed would starve the other jobs.
+    fn worker(&mut self) -> String {
+        let (program, cost) = (self.program.display(), WORKER * self.scale);
+        format!(
+            "{program} stage blocking --cost {cost} --slow {}",
+            self.mark()
+        )
     }
 
     fn mark(&mut self) -> String {

@@ -24,6 +24,8 @@ use nix::{
 };
 
 const BLOCK: usize = 16 * 1024;
+/// By then a slow stage has passed on several pipefuls, so the stages after it have started.
+const WARM_UP: Duration = Duration::from_millis(500);
 
 #[derive(Clone, Copy, PartialEq, clap::ValueEnum)]
 pub enum Style {
@@ -61,11 +63,14 @@ impl Stage {
     pub fn run(mut self) -> Result<()> {
         let open = |fd: BorrowedFd<'_>| fd.try_clone_to_owned().map(File::from);
         let (mut input, mut output) = (open(io::stdin().as_fd())?, open(io::stdout().as_fd())?);
-        let (style, mut owed) = (self.style, 0);
+        let (style, mut owed, mut paid) = (self.style, 0, Duration::ZERO);
         let mut work = move |length: usize| {
             owed += length;
             if owed >= self.burst * BLOCK {
-                self.pay(std::mem::take(&mut owed));
+                paid += self.pay(std::mem::take(&mut owed));
+                if paid > WARM_UP {
+                    self.mark();
+                }
             }
         };
         if style == Style::Threads {
@@ -98,7 +103,7 @@ impl Stage {
         }
     }
 
-    fn pay(&mut self, bytes: usize) {
+    fn pay(&self, bytes: usize) -> Duration {
         let time = Duration::from_millis(self.cost).mul_f64(bytes as f64 / BLOCK as f64);
         let start = Instant::now();
         while self.compute && start.elapsed() < time {}
@@ -106,6 +111,10 @@ impl Stage {
         if self.log {
             eprintln!("{bytes} more bytes");
         }
+        time
+    }
+
+    fn mark(&mut self) {
         if let Some(path) = self.slow.take() {
             let file = File::options().append(true).create(true).open(path);
             file.and_then(|mut file| file.write_all(b"x")).unwrap();
