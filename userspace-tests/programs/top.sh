@@ -46,7 +46,7 @@ sleeps() {
 }
 
 are_asleep() {
-	[[ $(ps -o state=,comm= -s "$group" | grep -vx 'S bash' | sort | paste -s -d ' ') == "S ${1// / S }" ]]
+	[[ $(ps -o state=,comm= -s "$group" | sed '/^S bash$/d' | sort | paste -s -d ' ') == "S ${1// / S }" ]]
 }
 
 # report_has FILTER [PREFIX...]: takes one report, and tests it with jq.
