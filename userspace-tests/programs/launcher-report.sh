@@ -80,7 +80,6 @@ END
 
 # writes SIZE: a script in which `writer` makes 3,000 writes of that size, and then the file `written`.
 writes() {
-	[[ -e /proc/self/io ]] || skip 'for want of CONFIG_TASK_IO_ACCOUNTING'
 	ln -sf /usr/bin/perl writer
 	script="./writer -e 'syswrite STDOUT, q(x) x $1 for 1..3000; symlink q(writer), q(written); sleep' | wc -c &"
 }

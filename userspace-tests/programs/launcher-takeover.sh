@@ -150,7 +150,6 @@ case_the_mark_outlasts_chroot() {
 }
 
 case_the_mark_outlasts_new_namespaces_with_their_own_dev() {
-	[[ -e /proc/self/ns/pid ]] || skip 'for want of CONFIG_PID_NS'
 	gives takeover $as_nobody bsdpipe run -- unshare --map-root-user --pid --fork --mount-proc \
 		sh -ec 'mount -t tmpfs none /dev; kind'
 }

@@ -95,13 +95,10 @@ pub fn fifo_folder() -> &'static str {
     FOLDER
 }
 
-/// Brings up the loopback interface, unless the kernel has no TCP.
-pub fn prepare_tcp() -> bool {
+/// Brings up the loopback interface.
+pub fn prepare_tcp() {
     let (family, flags) = (AddressFamily::Inet, SockFlag::empty());
-    let socket = match socket(family, SockType::Stream, flags, None) {
-        Err(Errno::EAFNOSUPPORT) => return false,
-        socket => socket.unwrap(),
-    };
+    let socket = socket(family, SockType::Stream, flags, None).unwrap();
     let mut request = libc::ifreq {
         ifr_name: [0; libc::IFNAMSIZ],
         ifr_ifru: libc::__c_anonymous_ifr_ifru {
@@ -114,7 +111,6 @@ pub fn prepare_tcp() -> bool {
         .unwrap();
     // A packet that waits for its own CPU to free it would hold pages, which would pass for the module's leak.
     fs::write("/proc/sys/net/core/skb_defer_max", "0").unwrap();
-    true
 }
 
 /// Gives this thread a seccomp filter that fails one call with `EPERM`.

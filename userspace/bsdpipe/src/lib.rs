@@ -27,9 +27,12 @@ mod ends;
 mod mark;
 mod pair;
 pub mod parameters;
+#[doc(hidden)]
+pub mod watch;
 
 /// The file is a link to that of `bsdpipe-sys`, so that this package needs no other of ours.
 #[expect(dead_code, non_camel_case_types)]
+#[doc(hidden)]
 mod sys {
     include!("generated.rs");
 }

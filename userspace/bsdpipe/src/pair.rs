@@ -161,7 +161,7 @@ unsafe fn adopt(fds: [c_int; 2]) -> (PipeReader, PipeWriter) {
     (reader.into(), writer.into())
 }
 
-fn open_control() -> io::Result<File> {
+pub(crate) fn open_control() -> io::Result<File> {
     let path = Path::new(OsStr::from_bytes(BSDPIPE_CONTROL_PATH.to_bytes()));
     File::open(path).map_err(|error| {
         let advice = match error.kind() {

@@ -31,7 +31,7 @@ enum Command {
     /// Watch pipelines, and find the slow stage of each
     ///
     /// It reads only /proc, and shows Linux's pipes too, so it needs no module. Only bsdpipes have
-    /// rates, totals and fills.
+    /// totals and fills; the rates of Linux's pipes are estimates.
     Top(bsdpipe_top::Arguments),
     /// Print the path of the library that `run` preloads
     ///

@@ -14,7 +14,7 @@ use bsdpipe::{Counters, Mark, PipeOptions, PipeReader, PipeWriter};
 use nix::errno::Errno;
 use suite::{
     cases,
-    harness::{Suite, require},
+    harness::Suite,
     module,
     sizes::{CAPACITY, MIB, PAGE},
     system,
@@ -337,7 +337,6 @@ fn copied(file: &mut File, ends: (PipeReader, PipeWriter)) -> io::Result<(Vec<u8
         reader.read_to_end(&mut received).map(|_| received)
     });
     const CALLS: &str = "/proc/thread-self/io";
-    require("CONFIG_TASK_IO_ACCOUNTING", fs::exists(CALLS)?);
     let writes = || fs::read_to_string(CALLS).map(|io| system::statistic(&io, "syscw:"));
     let before = writes()?;
     // As a caller of `io::copy` writes it.

@@ -30,7 +30,6 @@ use suite::{harness, prelude::*};
 
 use crate::{
     hang::{STALL, Watched},
-    relay::Relay,
     shared::Shared,
     state::State,
 };
@@ -65,11 +64,7 @@ fn main() -> ExitCode {
 fn soak(duration: Duration, seed: u64) {
     let (mut random, state) = (Rng::with_seed(seed), Shared::<State>::new());
     pipes::mount_folders();
-    let mut relays = Relay::ALL.to_vec();
-    if !system::prepare_tcp() {
-        println!("# this kernel has no TCP");
-        relays.retain(|&relay| relay != Relay::Tcp);
-    }
+    system::prepare_tcp();
     flips::begin(&state);
 
     let start = Instant::now();
@@ -86,7 +81,7 @@ fn soak(duration: Duration, seed: u64) {
     ];
     tasks.extend((0..WORKERS).map(|number| {
         Watched::start("a worker", &mut random, |random, pulse| {
-            worker::run(number, &relays, &state, random, pulse)
+            worker::run(number, &state, random, pulse)
         })
     }));
 
@@ -95,16 +90,16 @@ fn soak(duration: Duration, seed: u64) {
         thread::sleep(Duration::from_millis(500));
         tasks = tasks.into_iter().filter_map(Watched::check).collect();
         if start.elapsed() >= duration && state.goes_on() {
-            missing = state.tally.missing(&relays);
+            missing = state.tally.missing();
             if missing.is_empty() || start.elapsed() >= duration + OVERTIME {
                 state.stop();
             }
         }
     }
     println!("# ran for {} seconds", start.elapsed().as_secs());
-    state.tally.print(&relays);
+    state.tally.print();
     // The sessions that were still running count too.
-    let at_the_end = state.tally.missing(&relays);
+    let at_the_end = state.tally.missing();
     missing.retain(|what| at_the_end.contains(what));
     assert!(missing.is_empty(), "never seen: {}", missing.join("; "));
 }

@@ -102,17 +102,17 @@ impl Tally {
     }
 
     /// What every run must show, and this one has not yet.
-    pub fn missing(&self, relays: &[Relay]) -> Vec<String> {
-        let mut needs = self.kinds(relays);
+    pub fn missing(&self) -> Vec<String> {
+        let mut needs = self.kinds();
         if self.phases[Phase::All as usize].sessions.get() >= LONG_RUN {
-            needs.extend(self.paths(relays));
+            needs.extend(self.paths());
         }
         let unmet = needs.into_iter().filter(|&(count, _)| count == 0);
         unmet.map(|(_, what)| what).collect()
     }
 
     /// The counts that show that each kind of traffic has run, with their names.
-    fn kinds(&self, relays: &[Relay]) -> Vec<(usize, String)> {
+    fn kinds(&self) -> Vec<(usize, String)> {
         let mut needs = Vec::new();
         for (origin, row) in Origin::ALL.into_iter().zip(&self.origins) {
             needs.push(match origin {
@@ -120,7 +120,7 @@ impl Tally {
                 _ => (row.ring.get(), format!("ring bytes in a {origin:?}")),
             });
         }
-        for &relay in relays {
+        for relay in Relay::ALL {
             let row = &self.relays[relay as usize];
             let bytes = row.by_mode.iter().map(Count::get).sum();
             needs.push((bytes, format!("{relay:?} filling a bsdpipe")));
@@ -152,13 +152,13 @@ impl Tally {
     }
 
     /// The same for each kind on each of its paths.
-    fn paths(&self, relays: &[Relay]) -> Vec<(usize, String)> {
+    fn paths(&self) -> Vec<(usize, String)> {
         let mut needs = Vec::new();
         for origin in [Origin::PipeCall, Origin::TmpfsFifo] {
             let bytes = self.origins[origin as usize].direct.get();
             needs.push((bytes, format!("direct bytes in a {origin:?}")));
         }
-        for &relay in relays {
+        for relay in Relay::ALL {
             let row = &self.relays[relay as usize];
             let mut need =
                 |count: &Count, what: &str| needs.push((count.get(), format!("{relay:?} {what}")));
@@ -188,7 +188,7 @@ impl Tally {
         needs
     }
 
-    pub fn print(&self, relays: &[Relay]) {
+    pub fn print(&self) {
         let headings = [
             "Linux's",
             "bsdpipes",
@@ -204,7 +204,7 @@ impl Tally {
         for (origin, row) in Origin::ALL.iter().zip(&self.origins) {
             print_row(&format!("  {origin:?}"), row.cells());
         }
-        for &relay in relays.iter().filter(|relay| relay.is_fuse()) {
+        for &relay in Relay::ALL.iter().filter(|relay| relay.is_fuse()) {
             let mut cells = self.relays[relay as usize].daemon.cells();
             // A daemon's pipes are found by their counters.
             cells[0] = "-".into();
@@ -214,7 +214,7 @@ impl Tally {
         let [auto, copy, refer] = SPLICE.map(|mode| mode.to_string());
         let headings = ["runs", &auto, &copy, &refer, "passed out", "passed in"];
         print_row("Relays", headings);
-        for &relay in relays {
+        for relay in Relay::ALL {
             let row = &self.relays[relay as usize];
             let sizes = row.by_mode.iter();
             let sizes = sizes.chain([&row.zero_copy_out, &row.zero_copy_in]);

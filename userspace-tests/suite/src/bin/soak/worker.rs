@@ -29,7 +29,7 @@ impl Worker<'_> {
     }
 }
 
-pub fn run(number: usize, relays: &[Relay], state: &State, mut random: Rng, pulse: &Count) {
+pub fn run(number: usize, state: &State, mut random: Rng, pulse: &Count) {
     catch(Signal::SIGUSR1);
     let worker = Worker {
         number,
@@ -41,7 +41,10 @@ pub fn run(number: usize, relays: &[Relay], state: &State, mut random: Rng, puls
         false => 0,
     };
     // The relays take turns, so that even a short run has them all. Every third session has none.
-    let turns = relays.iter().cycle().skip(number * relays.len() / WORKERS);
+    let turns = Relay::ALL
+        .iter()
+        .cycle()
+        .skip(number * Relay::ALL.len() / WORKERS);
     let mut turns = turns.copied();
     marked(marks, || {
         for round in (number..).take_while(|_| state.goes_on()) {
@@ -53,7 +56,7 @@ pub fn run(number: usize, relays: &[Relay], state: &State, mut random: Rng, puls
                 // A turn would be wasted on Linux's pipes.
                 Phase::Off | Phase::Unhooked => Relay::Splice,
             });
-            let mut plan = draw_plan(first, relays, &mut random);
+            let mut plan = draw_plan(first, &mut random);
             adapt(&mut plan, phase, round);
             let (start, time) = (Instant::now(), plan.time);
             let bulk = if plan.is_bulk {
@@ -79,11 +82,11 @@ pub fn run(number: usize, relays: &[Relay], state: &State, mut random: Rng, puls
     });
 }
 
-fn draw_plan(first: Option<Relay>, available: &[Relay], random: &mut Rng) -> Plan {
+fn draw_plan(first: Option<Relay>, random: &mut Rng) -> Plan {
     let mut relays = Vec::from_iter(first);
     if first.is_some() {
         // So that each relay meets the pages of every other. A daemon takes long to start, and waits for its turn.
-        let others = Vec::from_iter(available.iter().filter(|relay| !relay.is_fuse()));
+        let others = Vec::from_iter(Relay::ALL.iter().filter(|relay| !relay.is_fuse()));
         relays.extend((0..random.usize(0..3)).map(|_| **random.choice(&others).unwrap()));
         random.shuffle(&mut relays);
     }

@@ -3,54 +3,42 @@
 //! What the module keeps of the job's pipes after their last close.
 
 use std::collections::BTreeMap;
-use std::os::fd::{AsRawFd, OwnedFd};
 
-use bsdpipe_sys::*;
-use rustix::fs::{Mode, OFlags, open};
+use bsdpipe::watch::{Process, REFUSED, Record, Watch};
 
 use super::MAX_PIPES;
 
 #[derive(Default)]
 pub struct Records {
     /// `None` if the module is missing or old, or its device is out of reach.
-    pub control: Option<OwnedFd>,
+    pub watch: Option<Watch>,
     /// By id.
-    pub closed: BTreeMap<u64, bsdpipe_record>,
+    pub closed: BTreeMap<u64, Record>,
     /// How many bsdpipes each process was refused, by its id and name.
     pub refused: BTreeMap<u32, (String, usize)>,
     /// The pipes that left no record.
     pub missed: usize,
     pub is_truncated: bool,
-    buffer: Vec<bsdpipe_record>,
 }
 
 impl Records {
     /// Asks for those of this process's descendants.
     pub fn watch() -> Self {
-        // SAFETY: The request takes no argument.
-        let watch = |fd: &OwnedFd| unsafe { libc::ioctl(fd.as_raw_fd(), BSDPIPE_WATCH as _, 0) };
-        let control = open(BSDPIPE_CONTROL_PATH, OFlags::CLOEXEC, Mode::empty());
         Self {
-            control: control.ok().filter(|fd| watch(fd) == 0),
-            buffer: vec![Default::default(); BSDPIPE_MAX_RECORDS as usize],
+            watch: Watch::begin().ok(),
             ..Self::default()
         }
     }
 
     pub fn drain(&mut self) {
-        let Some(control) = &self.control else { return };
-        let mut request = bsdpipe_records {
-            records: self.buffer.as_mut_ptr() as u64,
-            count: BSDPIPE_MAX_RECORDS,
-            ..Default::default()
+        let Some(Ok((records, missed))) = self.watch.as_mut().map(Watch::take) else {
+            return;
         };
-        // SAFETY: The ioctl updates `request`, and fills at most `count` records of the buffer.
-        let count = unsafe { libc::ioctl(control.as_raw_fd(), BSDPIPE_RECORDS as _, &mut request) };
-        self.missed = self.missed.max(request.missed as usize);
-        for record in &self.buffer[..count.max(0) as usize] {
+        self.missed = missed as usize;
+        for record in records {
             if self.closed.len() + self.refused.len() >= MAX_PIPES {
                 self.is_truncated = true;
-            } else if record.flags & BSDPIPE_REFUSED == 0 {
+            } else if record.flags & REFUSED == 0 {
                 self.closed.insert(record.id, *record);
             } else {
                 let entry = self.refused.entry(record.maker.pid as u32).or_default();
@@ -61,7 +49,7 @@ impl Records {
 }
 
 /// `None` if there was no such process.
-pub fn name(process: &bsdpipe_process) -> Option<String> {
+pub fn name(process: &Process) -> Option<String> {
     let name = process.comm.split(|&byte| byte == 0).next()?;
     (process.pid != 0).then(|| String::from_utf8_lossy(name).into_owned())
 }

@@ -40,7 +40,7 @@ pub fn of(way: Way, top: &Recorder, records: &Records, fallbacks: &Fallbacks) ->
         Way::Linux => "with --linux",
         Way::Fallback => "with --fallback",
     };
-    let (seconds, recorded) = (report.seconds, records.control.is_some());
+    let (seconds, recorded) = (report.seconds, records.watch.is_some());
     let truncated = records.is_truncated || fallbacks.is_full();
     let mut json =
         json!({"seconds": seconds, "way": way, "recorded": recorded, "truncated": truncated});

@@ -52,7 +52,7 @@ impl Trials {
             // SAFETY: The handler only stores to an atomic.
             Errno::result(unsafe { libc::sigaction(number, &action, ptr::null_mut()) }).unwrap();
         }
-        assert!(system::prepare_tcp());
+        system::prepare_tcp();
         let source = Memory::of_stream();
         kind.select(&source);
         Self {
