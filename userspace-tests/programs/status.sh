@@ -30,6 +30,9 @@ case_the_totals_count_closed_pipes_in_every_form() {
 	set_parameters max_user_size=0
 	$as_nobody bsdpipe run -c ': | :'
 	report $as_nobody
+	holds '.mode == "launched" and .totals == null'
+	has_line text 'totals     only root can read them'
+	report
 	holds --arg odd "$odd" --arg version "$(</sys/module/bsdpipe/version)" '.totals.bytes == 6291456 and .totals.pipes == 2
 		and .fallbacks.limit == 1 and .rules == {($odd): "bulk"} and .version == $version and .mode == "launched" and .hooked'
 	has_line text 'rules      /a\x2d"b\u{202e}=bulk'

@@ -29,7 +29,7 @@ pub struct Arguments {
     prometheus: bool,
 }
 
-/// What a module is too old to tell is `None`.
+/// What a module is too old to tell, or tells only root, is `None`.
 #[derive(Serialize)]
 struct Status {
     loaded: bool,
@@ -109,7 +109,7 @@ impl Status {
                 text += &format!("{label:9}  {}\n", escape::text(line));
             }
         };
-        let unknown = "unknown: the module is too old to tell, or /sys or /proc is hidden";
+        let unknown = "unknown: the module is too old to tell, or /sys is hidden";
         add("version", &[self.version.clone().unwrap_or(unknown.into())]);
         add("mode", self.mode.as_slice());
         let is_off = self.mode.as_deref() == Some("off");
@@ -134,6 +134,8 @@ impl Status {
             for (label, line) in self.describe_totals() {
                 add(label, &[line]);
             }
+        } else if self.version.is_some() {
+            add("totals", &["only root can read them".into()]);
         }
         add("held by", &self.holders.describe());
         add("to free", &self.holders.to_free);
