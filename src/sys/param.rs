@@ -15,14 +15,15 @@ macro_rules! module_param {
     ($name:literal, $mode:literal, $static:ident: $type:ty = $param:expr, $description:literal) => {
         static $static: $type = $param;
 
+        // With a plain `used`, newer compilers make a second `.modinfo`, and modpost reads only one.
         const _: () = {
-            #[used]
+            #[used(compiler)]
             #[link_section = "__param"]
             static DECLARATION: $crate::sys::param::Declaration =
                 $crate::sys::param::declare(&$static, kernel::c_str!($name), $mode);
 
             const TEXT: &str = concat!("parm=", $name, ":", $description, "\0");
-            #[used]
+            #[used(compiler)]
             #[link_section = ".modinfo"]
             static MODINFO: [u8; TEXT.len()] = match TEXT.as_bytes().first_chunk() {
                 Some(bytes) => *bytes,

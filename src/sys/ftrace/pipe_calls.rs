@@ -147,7 +147,7 @@ macro_rules! on_our_file {
             let files = [$(ptr::with_exposed_provenance(unsafe { (*call)[$position] })),+];
             // SAFETY: By the caller's promise.
             let is_ours = |file| is_served::<T>(unsafe { LocalFile::from_raw_file(file) });
-            if files.into_iter().any(is_ours) { $replacement::<T> as usize } else { body }
+            if files.into_iter().any(is_ours) { $replacement::<T> as *const () as usize } else { body }
         }
         callback::<T>
     }};
@@ -203,8 +203,8 @@ unsafe extern "C" fn on_create_pipe_files<T: PipeCalls>(_: *const Arguments, bod
         PipeKind::Linux => return body,
         // The `core_pattern` helper, which has no `mm`, assumes that it gets a `pipe_inode_info`.
         _ if current!().mm().is_none() => return body,
-        PipeKind::Bsd => create_pipe_files::<T, false> as usize,
-        PipeKind::BsdBulk => create_pipe_files::<T, true> as usize,
+        PipeKind::Bsd => create_pipe_files::<T, false> as *const () as usize,
+        PipeKind::BsdBulk => create_pipe_files::<T, true> as *const () as usize,
     };
     if CREATE_PIPE_FILES.load() != body {
         CREATE_PIPE_FILES.store(body);
@@ -247,7 +247,7 @@ unsafe extern "C" fn on_fifo_open<T: PipeCalls>(arguments: *const Arguments, bod
     if magic == glue::BSDPIPE_PIPEFS_MAGIC as usize || !private_data.is_null() {
         return body;
     }
-    redirect_with_references(body, fifo_open::<T> as usize)
+    redirect_with_references(body, fifo_open::<T> as *const () as usize)
 }
 
 /// # Safety
@@ -358,7 +358,7 @@ unsafe extern "C" fn on_vmsplice<T: PipeCalls, const MASK: usize>(
     // SAFETY: The one argument is the registers.
     let found =
         unsafe { vmsplice_arguments::<T, MASK>(ptr::with_exposed_provenance_mut((*arguments)[0])) };
-    found.map_or(body, |_| vmsplice::<T, MASK> as usize)
+    found.map_or(body, |_| vmsplice::<T, MASK> as *const () as usize)
 }
 
 /// # Safety
