@@ -138,17 +138,17 @@ fn costs_in_mode(mode: &str, expected: Maker) -> [(&'static str, u128); 6] {
 
 /// Making and closing a pipe, in the cgroup that the last of as many rules as are allowed gives this `kind`.
 fn cost_with_all_rules(kind: &str, expected: Maker) -> u128 {
-    let cgroup = suite::cgroup::Cgroup::create();
-    cgroup.enter();
-    let own = fs::read_to_string("/proc/self/cgroup")
-        .unwrap()
-        .trim()
-        .replace("0::", "");
-    let others = String::from_iter((1..64).map(|number| format!("{own}-{number}=bulk,")));
-    module::set("cgroups", format!("{others}{own}={kind}"));
+    const ROOT: &str = "/sys/fs/cgroup";
+    let path = |number| format!("/system.slice/service-{number}.service");
+    let own = format!("{ROOT}{}", path(63));
+    fs::create_dir_all(&own).unwrap();
+    fs::write(format!("{own}/cgroup.procs"), "0").unwrap();
+    let rules = (0..64).map(|number| format!("{}={kind},", path(number)));
+    module::set("cgroups", String::from_iter(rules));
     assert_eq!(maker(bare_pipe().0), expected);
     let cost = time_repeated(2000, || drop(bare_pipe()));
     module::set("cgroups", "");
+    fs::write(format!("{ROOT}/cgroup.procs"), "0").unwrap();
     cost
 }
 
