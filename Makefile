@@ -11,7 +11,7 @@ export BSDPIPE_SHARE := $(value SHARE)
 settings = $(foreach name,KERNEL CPUS MEMORY ICOUNT ERMS PIN TIMEOUT MINUTES ARGS,$(name)='$($(name))')
 # Other programs put an ARCH in the environment, so only one that was typed counts. Some kernels imply it.
 arch := $(if $(filter command line,$(origin ARCH)),$(ARCH),$(if $(filter 16k,$(KERNEL))$(findstring arm64,$(KERNEL)),arm64))
-enter = vm/enter --arch '$(arch)' $${BSDPIPE_SHARE:+--share "$$BSDPIPE_SHARE"} env $(settings) BSDPIPE_CMD="$$BSDPIPE_CMD"
+enter = vm/enter --arch '$(arch)' --suite '$(filter sid,$(KERNEL))' $${BSDPIPE_SHARE:+--share "$$BSDPIPE_SHARE"} env $(settings) BSDPIPE_CMD="$$BSDPIPE_CMD"
 inside = $(enter) make --silent --file vm/inside.mk
 running = /lib/modules/$$(uname -r)/build
 
@@ -32,7 +32,7 @@ else
 endif
 
 run: ## Boot the test VM, move checked data on both paths, and print the speed beside Linux's pipe
-test: ## Run every test. [ARGS='words in the names of those to run in the VM'] [ARCH=arm64] [KERNEL=rt|16k|7.2]
+test: ## Run every test. [ARGS='words in the names of those to run in the VM'] [ARCH=arm64] [KERNEL=rt|16k|7.2|sid]
 test-debug: ## Run the VM's tests under KASAN, lockdep and kmemleak
 soak: ## Run mixed traffic under signals and memory pressure in the VM. [MINUTES=45] [ARCH=arm64] [KERNEL=debug|rt|16k|7.2]
 vm: ## Run CMD='...' in the test VM, or give a shell. [SHARE=DIR] [ARCH=arm64] [KERNEL=debug|rt|16k|7.2] [CPUS=n] [MEMORY=3G] [ICOUNT=1] [ERMS=1] [PIN=1] [TIMEOUT=s]

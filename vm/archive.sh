@@ -1,6 +1,7 @@
 # SPDX-License-Identifier: GPL-2.0
 # shellcheck shell=bash disable=SC2154
-# The kernels in Debian's backports, which keeps two series at a time. Source this after arch.sh.
+# The kernels in Debian's backports, which keeps two series at a time, or in a root of sid's, in sid itself.
+# Source this after arch.sh.
 
 # backports TOOL ARGUMENT...: runs an apt tool on that suite alone. BSDPIPE_BACKPORTS is a line for sources.list.
 backports() {
@@ -10,8 +11,8 @@ backports() {
 		-o APT::Architecture="$arch" -o APT::Architectures="$arch")
 	if [[ ! -d $state ]]; then
 		mkdir -p "$state/lists/partial"
-		echo "${BSDPIPE_BACKPORTS:-$(awk '$1 == "deb" { print $1, $2, $3 "-backports main"; exit }' /etc/apt/sources.list)}" \
-			>"$state/sources.list"
+		echo "${BSDPIPE_BACKPORTS:-$(awk '$1 == "deb" { print $1, $2, $3 "-backports main"; exit }' /etc/apt/sources.list)}" |
+			sed 's/ sid-backports / sid /' >"$state/sources.list"
 		apt-get "${options[@]}" -qq update >&2
 	fi
 	"$1" "${options[@]}" "${@:2}"
@@ -28,7 +29,11 @@ extract() {
 }
 
 # release_of VERSION FLAVOUR: what `uname -r` gives on that kernel.
-release_of() { echo "${1%%-*}+deb13-$2"; }
+release_of() {
+	local debian=13
+	! grep -q ' sid ' /etc/apt/sources.list || debian=14
+	echo "${1%%-*}+deb$debian-$2"
+}
 
 # versions_of FLAVOUR: those that have both a source and an image, newest first. Nothing checks that the two agree.
 versions_of() {

@@ -11,8 +11,10 @@ export KERNEL
 # The test programs are compiled for one architecture and one page size.
 has_16k_pages := $(filter %16k,$(KERNEL))
 export TEST_PAGE_SIZE := $(if $(has_16k_pages),16384,4096)
-export BUILD := $(CURDIR)/build$(if $(has_16k_pages),/arm64-16k,$(if $(CROSS_COMPILE),/$(BSDPIPE_ARCH)))
-export CARGO_TARGET_DIR := $(CURDIR)/build/cargo
+# sid has other compilers, and another C library.
+output := $(CURDIR)/build$(if $(filter sid,$(KERNEL)),/sid)
+export BUILD := $(output)$(if $(has_16k_pages),/arm64-16k,$(if $(CROSS_COMPILE),/$(BSDPIPE_ARCH)))
+export CARGO_TARGET_DIR := $(output)/cargo
 
 # Another choice of packages would mean other features, and so compile the dependencies again.
 export WORKSPACE := --locked --release --workspace
@@ -31,7 +33,8 @@ bad_buffers = bad_buffer sequences_agree/pair a_faulting_ unmapping_the_buffer t
 erms_tests = { ERMS=1 $(call guest_tests,$(has_erms),$(bad_buffers)) } | sed '/ \.\.\. /s/^test /&ERMS=1 /';
 tally = vm/tally $(KERNEL)-$(BSDPIPE_ARCH)
 kbuild = kernel=$$(vm/kernel $(KERNEL)); mkdir -p $(1); \
-	flock $(1) $(MAKE) -C $$kernel/build M=$(CURDIR) MO=$(1) $(if $(filter debug,$(KERNEL)),LLVM=1)
+	flock $(1) $(MAKE) -C $$kernel/build M=$(CURDIR) MO=$(1) $(if $(filter debug,$(KERNEL)),LLVM=1) \
+	$(if $(filter sid,$(KERNEL)),KRUSTFLAGS=-Dwarnings KCFLAGS=-Werror)
 
 .PHONY: module bsdpipe.ko programs vm run test test-debug soak bench bench-native experiments doc lint format
 
