@@ -5,14 +5,14 @@
 
 # backports TOOL ARGUMENT...: runs an apt tool on that suite alone. BSDPIPE_BACKPORTS is a line for sources.list.
 backports() {
-	local state=${TMPDIR:-/tmp}/backports-$arch
+	local state=${TMPDIR:-/tmp}/backports-$arch line
 	local options=(-o Dir::Etc::SourceList="$state/sources.list" -o Dir::Etc::SourceParts=-
 		-o Dir::State::Lists="$state/lists" -o Dir::Cache="$state" -o APT::Sandbox::User=root
 		-o APT::Architecture="$arch" -o APT::Architectures="$arch")
 	if [[ ! -d $state ]]; then
 		mkdir -p "$state/lists/partial"
-		echo "${BSDPIPE_BACKPORTS:-$(awk '$1 == "deb" { print $1, $2, $3 "-backports main"; exit }' /etc/apt/sources.list)}" |
-			sed 's/ sid-backports / sid /' >"$state/sources.list"
+		line=$(awk '$1 == "deb" { print $1, $2, $3 ($3 == "sid" ? "" : "-backports"), "main"; exit }' /etc/apt/sources.list)
+		echo "${BSDPIPE_BACKPORTS:-$line}" >"$state/sources.list"
 		apt-get "${options[@]}" -qq update >&2
 	fi
 	"$1" "${options[@]}" "${@:2}"
