@@ -3,6 +3,7 @@
 # The harness of every shell test. A case is a function named case_*, which fails at its first failing command.
 # Bash overlooks a failure after `!`, before `&&`, and anywhere in a function that is called as a condition.
 #
+# It stands in for bats, which takes 2 seconds a test when emulated.
 # Results are lines for vm/tally to count. A script's own status says only whether it reached its end.
 set -u -o pipefail
 shopt -s inherit_errexit

@@ -38,6 +38,7 @@ pub fn stages(page: &mut Page, results: &Results) {
 }
 
 /// The share of the time that Linux's pipe adds, and bsdpipe does not. A share of noise means nothing.
+/// It passes 100% if a stage reads a pipe faster than the file that it reads when alone.
 fn removed((linux, ours): (Estimate, Estimate)) -> Option<f64> {
     linux
         .is_above(1.0)
