@@ -20,25 +20,28 @@ use super::{
 };
 use crate::platform::{
     iov, params, prelude::*, smp_mb, time, Awaited, Band, Event, IovIterDest, IovIterSource, Sleep,
-    UserPages, WaitQueue, WhyRecall,
+    State, UserPages, WaitQueue, WhyRecall,
 };
 
-/// Holds the pages that are present under the rest of a write, if they cover the `least` bytes that fit.
+/// Holds the pages that are present under the rest of a write, if they cover the bytes that fit.
 ///
-/// Unless it is all of the write, the loan is of whole slots' worth.
+/// A read stops at the end of a loan. So one that is not all of the write ends where Linux's writer would
+/// stop too: when it has filled the pipe, or refilled it.
 pub(super) fn get_loan_pages<'a>(
     pipe: &'a Pipe,
+    producer: &mut Producer<'_>,
     source: &mut IovIterSource<'_>,
-    least: usize,
 ) -> Option<(KBox<Loan>, LoanCharge<'a>)> {
-    let (left, most) = (source.len(), source.len().min(MAX_LOAN));
+    let most = source.len().min(MAX_LOAN);
     let charge = pipe.account.charge_loan(iov::footprint(source, most))?;
     let pages = UserPages::get(source, most).ok()?;
-    let len = match pages.len() {
-        len if len == left => len,
-        len => len - len % PAGE_SIZE,
-    };
-    let loan = (len >= least.max(1)).then_some(Loan {
+    let mut len = pages.len();
+    if len != 0 && len < source.len() {
+        // The write is ordered here, so it gets the room that there is at this instant.
+        producer.publish(WRITING, 0);
+        len -= len.checked_sub(producer.room() * PAGE_SIZE)? % pipe.capacity();
+    }
+    let loan = (len != 0).then_some(Loan {
         pages,
         len,
         taken: 0,
@@ -117,9 +120,10 @@ pub(super) fn after_read(pipe: &Pipe) {
     }
 }
 
-/// For a read that has emptied and freed the slots: copies from the loan, and counts that in `done`.
+/// For a read that has emptied the slots: copies from the loan, and counts that in `done`.
 ///
-/// Says whether the read goes on. It does not once the loan is used up, so that the lender can run.
+/// Says whether the read must look again, and then it has taken nothing. Otherwise it has freed the slots and
+/// taken from the loan in one hold of the loan's lock, so that no recall or later write sees it half done.
 #[inline(never)]
 pub(super) fn read_from_loan(
     pipe: &Pipe,
@@ -127,52 +131,59 @@ pub(super) fn read_from_loan(
     dest: &mut IovIterDest<'_>,
     done: &mut usize,
 ) -> Result<bool> {
-    let mut has_faulted_in = false;
-    loop {
+    for _attempt in 0..2 {
         let mut guard = pipe.loan.lock();
         // Since we looked, that loan may have been recalled, and another opened behind it.
         let state = consumer.refresh();
-        if !state.is_empty() || !state.has(LENT) {
+        if consumer.first().is_some() || !state.has(LENT) {
             return Ok(true);
         }
         let Some(loan) = guard.as_deref_mut() else {
             drop(guard);
             return wait::wait_for_piece(pipe, consumer).map(|()| true);
         };
-        let (copied, missed) = copy_nofault(pipe, loan, dest);
-        let next_slot = missed.min(PAGE_SIZE - loan.taken % PAGE_SIZE);
-        drop(guard);
-        *done += copied;
-
-        // Linux's `read` touches no more of the buffer than the pipe holds, and `copy_nofault` needs a whole slot.
-        let to_fault_in = missed.min(pipe.capacity().saturating_sub(*done));
-        if to_fault_in < next_slot.max(1) {
+        let (due, len) = lengths(pipe, state, loan, dest);
+        let copied = iov::without_faults(dest, |dest| loan.pages.copy_to(loan.taken, len, dest));
+        if copied >= due {
+            consumer.commit(false);
+            take(pipe, loan, copied);
+            dest.advance(copied);
+            *done += copied;
             return Ok(false);
         }
-        if has_faulted_in && copied == 0 {
-            // From the slots, the copy itself can take the fault, or report it.
-            return wait::wait_for_write(pipe, consumer).map(|()| true);
+        drop(guard);
+        iov::fault_in_writeable(dest, due);
+    }
+    // From the slots, the copy itself can take the fault, or report it.
+    wait::wait_for_write(pipe, consumer).map(|()| true)
+}
+
+/// How much of `loan` a read is due, which is what Linux's pipe would hold, and how much it should try to copy.
+///
+/// It goes further only by whole slots, into memory that is present: Linux's read would not have touched that.
+fn lengths(pipe: &Pipe, state: State, loan: &Loan, dest: &mut IovIterDest<'_>) -> (usize, usize) {
+    let room = (pipe.slots.limit() - state.used()) * PAGE_SIZE;
+    let most = dest.len().min(loan.len - loan.taken);
+    let due = room.saturating_sub(loan.taken % PAGE_SIZE);
+    if most <= due {
+        return (most, most);
+    }
+    match iov::present(dest, most) {
+        present if present == most => (due, most),
+        present => {
+            let whole_slots = present.saturating_sub((loan.taken + present) % PAGE_SIZE);
+            (due, whole_slots.max(due))
         }
-        iov::fault_in_writeable(dest, to_fault_in);
-        has_faulted_in = true;
     }
 }
 
-/// Copies what it can with no page fault. Gives that count, and how many more bytes it wanted.
-fn copy_nofault(pipe: &Pipe, loan: &mut Loan, dest: &mut IovIterDest<'_>) -> (usize, usize) {
-    let (from, wanted) = (loan.taken, dest.len().min(loan.len - loan.taken));
-    let mut end = from + iov::without_faults(dest, |dest| loan.pages.copy_to(from, wanted, dest));
-    if end < from + wanted {
-        // Linux's pipe forgets the part of a slot that was copied before a fault.
-        end = from.max(end - end % PAGE_SIZE);
-    }
-    dest.advance(end - from);
-    loan.taken = end;
-    pipe.output.from_loans.add(end - from);
-    let needs = pipe.lender_needs.load() - (end / PAGE_SIZE - from / PAGE_SIZE);
-    pipe.lender_needs.store(needs);
-    if end == loan.len {
+/// Counts the next `len` bytes of `loan` as read.
+fn take(pipe: &Pipe, loan: &mut Loan, len: usize) {
+    let slots = (loan.taken % PAGE_SIZE + len) / PAGE_SIZE;
+    pipe.lender_needs.store(pipe.lender_needs.load() - slots);
+    pipe.output.from_loans.add(len);
+    loan.taken += len;
+    if loan.taken == loan.len {
         pipe.slots.clear_flags(LENT);
     }
-    (end - from, from + wanted - end)
 }

@@ -81,16 +81,18 @@ fn read_rest(
         pipe.sides.readers.cpu.update();
         is_copying.set(1);
     }
-    let (mut lent, mut has_met_loan) = (0, false);
+    let mut lent = 0;
     let (result, before) = loop {
         // `Ok(true)` means that the read has room for more, and has taken all that it has seen.
         let mut result = copy_slots(&mut consumer, dest, &mut done);
         // Under `pipe->mutex` a read would see all of this write, so wait for the rest.
         if result == Ok(true) && consumer.state().has(WRITING | LENT) {
-            has_met_loan |= consumer.state().has(LENT);
-            let before = done;
-            result = read_on(pipe, &mut consumer, dest, &mut done);
-            lent += done - before;
+            let from_slots = done;
+            result = match consumer.state().has(LENT) {
+                true => direct::read_from_loan(pipe, &mut consumer, dest, &mut done),
+                false => wait::wait_for_piece(pipe, &mut consumer).map(|()| true),
+            };
+            lent = done - from_slots;
             if result == Ok(true) {
                 continue;
             }
@@ -106,9 +108,6 @@ fn read_rest(
         is_copying.set(0);
     }
     unlock_and_wake(pipe, consumer, before, (len, done - lent), has_waited);
-    if has_met_loan && !before.has(LENT) {
-        direct::after_read(pipe);
-    }
     if done == 0 {
         result.map(|_| 0)
     } else {
@@ -170,22 +169,4 @@ fn wait_for_rest(pipe: &Pipe, consumer: &mut Consumer<'_>) {
         && consumer.first().is_none()
         && wait::wait_for_piece(pipe, consumer).is_ok()
     {}
-}
-
-/// Takes from the loan, or waits for the next piece. Says whether the read should look again.
-#[inline(never)]
-fn read_on(
-    pipe: &Pipe,
-    consumer: &mut Consumer<'_>,
-    dest: &mut IovIterDest<'_>,
-    done: &mut usize,
-) -> Result<bool> {
-    if !consumer.state().has(LENT) {
-        return wait::wait_for_piece(pipe, consumer).map(|()| true);
-    }
-    // A recall needs a slot for the page that the read stops in.
-    match consumer.commit(true) {
-        Some(_) => direct::read_from_loan(pipe, consumer, dest, done),
-        None => Ok(true),
-    }
 }

@@ -315,12 +315,11 @@ impl Write<'_, '_> {
             if let Err(why) = self.choose(producer) {
                 return Ok(why);
             }
-            let least = self.source.len().min(producer.room() * PAGE_SIZE);
             if !params::is_adaptive() {
                 // Only as far as Linux's `write` would fault before it had to wait.
-                iov::fault_in_readable(self.source, least);
+                iov::fault_in_readable(self.source, producer.room() * PAGE_SIZE);
             }
-            let Some((loan, _charge)) = direct::get_loan_pages(self.pipe, self.source, least)
+            let Some((loan, _charge)) = direct::get_loan_pages(self.pipe, producer, self.source)
             else {
                 // The copy takes the page faults, and finds the bad address if that is what it was.
                 return Ok(*self.copy_only.insert(WhyRing::Unpinnable));

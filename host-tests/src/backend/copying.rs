@@ -141,6 +141,10 @@ pub(crate) mod iov {
         copy(&mut Iter::new(&dest.mapped.part(0..present)))
     }
 
+    pub(crate) fn present(dest: &mut Iter<'_>, len: usize) -> usize {
+        without_faults(dest, |dest| dest.len().min(len))
+    }
+
     pub(crate) fn fault_in_readable(_source: &mut Iter<'_>, _len: usize) {}
 
     pub(crate) fn fault_in_writeable(dest: &mut Iter<'_>, len: usize) -> usize {

@@ -162,6 +162,14 @@ pub(crate) fn without_faults(
     copied
 }
 
+/// How many of the next `len` bytes can be read with no page fault. Nearly always they can be written too.
+pub(crate) fn present(dest: &mut IovIterDest<'_>, len: usize) -> usize {
+    without_faults(dest, |dest| {
+        // SAFETY: The iterator is valid, and the call does not look at its direction.
+        len.saturating_sub(unsafe { bindings::fault_in_iov_iter_readable(dest.as_raw(), len) })
+    })
+}
+
 /// Takes the page faults for writing the next `len` bytes. Gives how many proved writable.
 pub(crate) fn fault_in_writeable(dest: &mut IovIterDest<'_>, len: usize) -> usize {
     // SAFETY: The iterator is valid.

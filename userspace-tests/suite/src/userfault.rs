@@ -55,7 +55,7 @@ impl Userfault {
     }
 }
 
-/// A read of `LARGE` bytes that is held in a fault on its third page.
+/// A read of `LARGE` bytes that is held in a fault on its third page. The first two are present.
 pub struct StuckRead {
     userfault: Userfault,
     call: Call<Vec<u8>>,
@@ -64,6 +64,7 @@ pub struct StuckRead {
 impl StuckRead {
     pub fn start(reader: &Reader) -> Self {
         let (buffer, end) = (Mapping::anonymous(LARGE), reader.duplicate());
+        buffer.store(0, &[0; 2 * PAGE]);
         let userfault = Userfault::set(&buffer, 2 * PAGE..3 * PAGE);
         let call = Call::start(move || buffer.load(0..buffer.read_from(end, 0..LARGE).unwrap()));
         userfault.wait_for_fault();

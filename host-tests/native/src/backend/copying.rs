@@ -127,6 +127,10 @@ pub(crate) mod iov {
         copy(&mut dest.clone())
     }
 
+    pub(crate) fn present(dest: &mut Iter<'_>, len: usize) -> usize {
+        len.min(dest.len())
+    }
+
     pub(crate) fn fault_in_readable(_source: &mut Iter<'_>, _len: usize) {}
 
     pub(crate) fn fault_in_writeable(dest: &mut Iter<'_>, len: usize) -> usize {

@@ -16,12 +16,15 @@ pub fn add(suite: &mut Suite) {
         a_stuck_reader_leaves_the_writer_killable,
         a_stuck_reader_gets_what_an_interrupted_writer_counted,
         a_stuck_reader_leaves_other_readers_killable,
+        a_stuck_reader_has_made_no_room,
         a_stuck_writer_leaves_other_callers_killable,
         a_stopped_reader_leaves_the_writer_killable,
     );
     cases!(suite.once:
         a_writer_pins_nothing_behind_a_stuck_writer,
         a_stuck_reader_does_not_prolong_a_loan,
+        a_read_into_new_memory_changes_only_what_it_counts,
+        a_loan_that_ends_at_an_absent_page_cuts_no_read_short,
         a_stopped_writer_counts_what_it_left,
         a_fork_does_not_disturb_a_loan,
         unmapping_the_buffer_does_not_spoil_a_loan,
@@ -31,9 +34,8 @@ pub fn add(suite: &mut Suite) {
 
 fn concurrent_large_writers_keep_their_own_order(route: Route) {
     const EACH: usize = 4 * MIB;
-    // Short, so that some loans are taken and some recalled.
-    module::set("loan_ms", 2);
     let (reader, writer) = Way::Pair.open();
+    let (mut positions, mut buffer) = (tagged::Positions::default(), vec![0; CAPACITY + 77]);
     for number in 0..tagged::WRITERS {
         let end = writer.duplicate();
         Call::start(move || {
@@ -46,9 +48,16 @@ fn concurrent_large_writers_keep_their_own_order(route: Route) {
                 position += part.len();
             }
         });
+        // A write does not lend while others wait, so only the first is sure to.
+        if number == 0 && route == Route::Direct {
+            reader.wait_for_loan();
+            let count = read(&reader, &mut buffer).unwrap();
+            positions.accept(&buffer[..count]);
+            // Short, so that some loans are taken and some recalled.
+            module::set("loan_ms", 2);
+        }
     }
     drop(writer);
-    let (mut positions, mut buffer) = (tagged::Positions::default(), vec![0; CAPACITY + 77]);
     while let count @ 1.. = read(&reader, &mut buffer).unwrap() {
         positions.accept(&buffer[..count]);
     }
@@ -132,6 +141,24 @@ fn a_stuck_reader_leaves_other_readers_killable(route: Route) {
     sender.finish();
 }
 
+/// Under Linux's mutex nothing else happens until the read has ended, so no write may use the slots that it has passed.
+fn a_stuck_reader_has_made_no_room(route: Route) {
+    for queued in [0, PAGE] {
+        let (mut reader, mut writer) = Way::Pair.open();
+        writer.set_flags(OFlag::O_NONBLOCK);
+        writer.put_whole(queued);
+        writer.set_flags(OFlag::empty());
+        let sender = writer.start_put(2 * LARGE).asleep();
+        assert_eq!(counters(&writer).lent > 0, route == Route::Direct);
+        drop(writer);
+        let stuck = StuckRead::start(&reader);
+        sender.interrupt();
+        assert_eq!(sender.finish(), Ok(CAPACITY - queued));
+        stuck.release(&mut reader);
+        assert_eq!(reader.position, CAPACITY);
+    }
+}
+
 fn a_stuck_writer_leaves_other_callers_killable(route: Route) {
     let (reader, writer) = Way::Pair.open();
     let (buffer, end) = (Mapping::anonymous(LARGE), writer.duplicate());
@@ -188,6 +215,49 @@ fn a_stuck_reader_does_not_prolong_a_loan() {
     });
     stuck.release(&mut reader);
     assert_eq!((reader.drain(), sender.finish()), (LARGE, Ok(LARGE)));
+}
+
+/// A program may count on the zeros of a new buffer to end a string. `malloc`'s buffers start within a page.
+fn a_read_into_new_memory_changes_only_what_it_counts() {
+    module::hold_loans();
+    for queued in [0, PAGE, CAPACITY] {
+        let (mut reader, mut writer) = Way::Pair.open();
+        writer.set_flags(OFlag::O_NONBLOCK);
+        writer.put_whole(queued);
+        writer.set_flags(OFlag::empty());
+        let sender = writer.start_put(LARGE).asleep();
+        assert!(counters(&writer).lent > 0);
+        drop(writer);
+        let buffer = Mapping::anonymous(LARGE);
+        _ = buffer.advise(buffer.whole(), libc::MADV_NOHUGEPAGE);
+        // The second read finds the buffer present up to the middle of a slot.
+        for _ in 0..2 {
+            assert_eq!(buffer.read_from(&reader, 16..LARGE), Ok(CAPACITY));
+            reader.accept(&buffer.load(16..16 + CAPACITY));
+            // Looking at the next page would make it present.
+            let rest = buffer.load(16 + CAPACITY..CAPACITY + PAGE);
+            assert!(rest.iter().all(|&byte| byte == 0), "with {queued} queued");
+        }
+        assert_eq!(
+            (reader.drain(), sender.finish()),
+            (queued + LARGE, Ok(LARGE))
+        );
+    }
+}
+
+/// On Linux each of these reads is full, and `dd count=N` relies on that.
+fn a_loan_that_ends_at_an_absent_page_cuts_no_read_short() {
+    module::hold_loans();
+    let (mut reader, writer) = Way::Pair.open();
+    let buffer = map_present(&stream_file(LARGE));
+    let absent = CAPACITY + PAGE..LARGE;
+    buffer.advise(absent, libc::MADV_DONTNEED).unwrap();
+    let sender = Call::start(move || buffer.write_to(writer, 0..LARGE));
+    reader.wait_for_loan();
+    for _ in 0..LARGE / CAPACITY {
+        assert_eq!(reader.get(CAPACITY), Ok(CAPACITY));
+    }
+    assert_eq!(sender.finish(), Ok(LARGE));
 }
 
 /// A file's pages, all mapped, so that they can be lent with no fault.

@@ -35,7 +35,7 @@ fn a_faulting_read_of_a_loan() {
         assert_eq!(buffer.read_from(&reader, start..2 * CAPACITY), expected);
         reader.accept(&buffer.load(start..start + count));
         let seen = counters(&reader);
-        assert_eq!((seen.direct_bytes, seen.recalls), (count, 1), "{usable}");
+        assert_eq!((seen.direct_bytes, seen.recalls), (0, 1), "{usable}");
         reader.get_exactly(LARGE - count);
         assert_eq!(sender.finish(), Ok(LARGE));
     }

@@ -78,6 +78,16 @@ impl Model {
         })
     }
 
+    /// A direct read: a blocked write's `bytes` fill the pipe, and overfill it until `count` are queued.
+    pub fn lend(&mut self, bytes: Range<usize>, count: usize) -> usize {
+        let slots = self.slots.len() + count.saturating_sub(self.queued()).div_ceil(PAGE);
+        let most_slots = self.most_slots;
+        self.most_slots = slots.max(most_slots);
+        let lent = self.copy(bytes);
+        self.most_slots = most_slots;
+        lent
+    }
+
     /// A `vmsplice`: a slot for each page that the bytes lie in. The stream starts on a page boundary.
     pub fn refer(&mut self, bytes: Range<usize>) -> usize {
         self.fill(bytes, |rest| Slot {

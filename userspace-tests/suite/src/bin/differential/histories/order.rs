@@ -5,7 +5,7 @@
 //! A call takes effect at one instant between its start and its end. A blocking write that does not fit takes effect
 //! in several steps, as Linux unlocks the pipe while the writer waits.
 
-use std::{collections::HashSet, fmt::Write};
+use std::{collections::HashSet, fmt::Write, ops::Range};
 
 use suite::prelude::{Errno, stream};
 
@@ -18,7 +18,7 @@ use super::{
 pub struct Rules {
     /// Linux's `poll` takes no lock, and a resize moves the head and the tail one after the other.
     pub resize_tears_polls: bool,
-    /// A read that empties the pipe may go on into what a blocked writer has yet to write.
+    /// A read that empties the pipe may go on into what one blocked writer has yet to write, still at one instant.
     pub has_direct_writes: bool,
 }
 
@@ -92,10 +92,7 @@ fn report(history: &History, rules: Rules) -> String {
     )
     .unwrap();
     for (thread, call) in state.candidates(history) {
-        let reason = state
-            .after(thread, history, rules)
-            .err()
-            .unwrap_or_default();
+        let reason = state.after(thread, None, history).err().unwrap_or_default();
         writeln!(text, "#   thread {thread}: {call}, where {reason}").unwrap();
     }
     text
@@ -105,7 +102,7 @@ fn report(history: &History, rules: Rules) -> String {
 #[derive(Clone, Copy, Default, PartialEq, Eq, Hash)]
 struct Place {
     index: usize,
-    /// The bytes that this call has moved, if it has taken some of its steps.
+    /// The bytes that this write has moved, if it has taken some of its steps.
     moved: Option<usize>,
 }
 
@@ -148,15 +145,22 @@ impl<'a> Search<'a> {
             self.furthest = (self.path.clone(), state.clone());
         }
         let candidates = state.candidates(self.history);
-        for &(thread, _) in &candidates {
-            let Ok(next) = state.after(thread, self.history, self.rules) else {
-                continue;
-            };
-            self.path.push((thread, state.places[thread].index));
-            if self.seen.insert(next.clone()) && self.completes(&next) {
-                return true;
+        for &(thread, record) in &candidates {
+            let may_be_direct =
+                self.rules.has_direct_writes && matches!(record.call, Call::Read(_));
+            let lenders = state
+                .blocked_writers(self.history)
+                .filter(|_| may_be_direct);
+            for lender in [None].into_iter().chain(lenders.map(Some)) {
+                let Ok(next) = state.after(thread, lender, self.history) else {
+                    continue;
+                };
+                self.path.push((thread, state.places[thread].index));
+                if self.seen.insert(next.clone()) && self.completes(&next) {
+                    return true;
+                }
+                self.path.pop();
             }
-            self.path.pop();
         }
         candidates.is_empty()
     }
@@ -177,18 +181,32 @@ impl State {
         calls
     }
 
-    fn has_blocked_writer(&self, history: &History) -> bool {
-        let mut threads = self.places.iter().zip(&history.lanes);
-        threads.any(|(place, lane)| {
-            place.moved.is_some() && matches!(lane[place.index].call, Call::Write(..))
-        })
+    /// Each thread that is half-way through a write, with the bytes that it has yet to write.
+    fn blocked_writers(&self, history: &History) -> impl Iterator<Item = (usize, Range<usize>)> {
+        let threads = self.places.iter().zip(&history.lanes).enumerate();
+        threads.filter_map(
+            |(thread, (place, lane))| match (place.moved?, lane[place.index].call) {
+                (moved, Call::Write(start, length)) => {
+                    Some((thread, start + moved..start + length))
+                }
+                _ => None,
+            },
+        )
     }
 
-    /// The state after a thread's next step, or why the thread cannot take it now.
-    fn after(&self, thread: usize, history: &History, rules: Rules) -> Result<Self, String> {
+    /// The state after a thread's next step, or why the thread cannot take it now. A read goes on into `lender`'s bytes.
+    fn after(
+        &self,
+        thread: usize,
+        lender: Option<(usize, Range<usize>)>,
+        history: &History,
+    ) -> Result<Self, String> {
         let Place { index, moved } = self.places[thread];
         let (record, mut next) = (&history.lanes[thread][index], self.clone());
-        let (model, before) = (&mut next.model, moved.unwrap_or(0));
+        let model = &mut next.model;
+        if let Some((lender, bytes)) = lender {
+            *next.places[lender].moved.as_mut().unwrap() += model.lend(bytes, record.bytes.len());
+        }
         let or_again = |count: usize| (count > 0).then_some(count).ok_or(Errno::EAGAIN);
         let mut goes_on = false;
         let result = match record.call {
@@ -209,9 +227,8 @@ impl State {
                     }
                     _ => model.first_slot(),
                 };
-                let count = before + model.queued().min(length - before);
-                let mut seen = record.bytes.get(before..).unwrap_or_default();
-                for range in model.take(count - before) {
+                let (count, mut seen) = (model.queued().min(length), &record.bytes[..]);
+                for range in model.take(count) {
                     let part;
                     (part, seen) = seen.split_at(range.len().min(seen.len()));
                     if part != stream::at(range.start, part.len()) {
@@ -221,8 +238,6 @@ impl State {
                         ));
                     }
                 }
-                goes_on =
-                    rules.has_direct_writes && !seen.is_empty() && self.has_blocked_writer(history);
                 match (count, record.call) {
                     (0, _) if model.writers == 0 => Ok(0),
                     (0, Call::Read(_)) if history.is_blocking => {
