@@ -35,7 +35,7 @@ use crate::{
     pipe::{End, Way},
     skip::SKIPPED,
     stream, system,
-    task::{Process, holds_within},
+    task::{Process, holds_within, wait_limit},
 };
 
 /// What the cases print. It is held back, so that each verdict has a line to itself.
@@ -166,7 +166,11 @@ fn run_case(case: impl Fn(), time_limit: Duration) -> Result<Completion, Failed>
         Ok(false) => Ok(Completion::ignored_with(
             take_output_from(offset).lines().last().unwrap(),
         )),
-        Err(reason) => Err(format!("{}{reason}", take_output_from(offset)).into()),
+        Err(reason) => {
+            // A task that has hung in the module may block this too, which must not hide the report.
+            Process::start(&[], || DEFAULTS.restore()).ends_within(wait_limit());
+            return Err(format!("{}{reason}", take_output_from(offset)).into());
+        }
     };
     DEFAULTS.restore();
     verdict

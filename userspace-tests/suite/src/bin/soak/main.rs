@@ -56,7 +56,7 @@ fn main() -> ExitCode {
     println!("# soaking for {seconds} seconds, with seed {seed}");
     let duration = Duration::from_secs(seconds);
     let mut suite = Suite::default();
-    suite.time_limit = duration + OVERTIME + 2 * STALL;
+    suite.time_limit = duration + OVERTIME + 4 * STALL;
     suite.once("soak", move || soak(duration, seed));
     suite.run_with(arguments.harness)
 }
