@@ -9,6 +9,7 @@ use std::path::PathBuf;
 use std::{fs, process};
 
 use bsdpipe::Counters;
+use bsdpipe_sys::BSDPIPE_PER_LAUNCHED;
 use itertools::Itertools;
 use serde::Serialize;
 
@@ -44,6 +45,9 @@ struct Holder {
     devices: BTreeSet<String>,
     /// Those that only its own mount namespace would keep.
     mounts: BTreeSet<String>,
+    /// It would get new bsdpipes even with takeover off, so a restart would not free the module.
+    #[serde(skip)]
+    asks: bool,
 }
 
 impl Holders {
@@ -109,12 +113,16 @@ impl Holders {
             let link = fs::read_link(entry.path()).unwrap_or_default();
             let link = link.to_string_lossy();
             if link.starts_with("/dev/bsdpipe") {
-                self.holder(None, pid).devices.insert(link.into());
+                let holder = self.holder(None, pid);
+                holder.asks |= link != "/dev/bsdpipe-control";
+                holder.devices.insert(link.into());
             } else if link.starts_with('/') || link.starts_with("pipe:") {
                 let fdinfo = machine::read(folder.join("fdinfo").join(entry.file_name()));
                 if let Some(counters) = Counters::parse(&fdinfo) {
                     let owner = owners.get(&*link).cloned();
-                    self.holder(owner, pid).pipes.insert(counters.id);
+                    let holder = self.holder(owner, pid);
+                    holder.asks |= counters.takeover == 0 || is_launched(pid);
+                    holder.pipes.insert(counters.id);
                     self.links.insert(link.into());
                 }
             }
@@ -141,6 +149,14 @@ impl Holders {
         // Or else a unit would get new bsdpipes as it starts.
         if !self.holders.is_empty() && machine::is_takeover_on() {
             lines.push("bsdpipe rule --mode off".into());
+        }
+        let (asking, units): (Vec<&String>, Vec<_>) =
+            units.iter().partition(|&&unit| self.holders[unit].asks);
+        if !asking.is_empty() {
+            let units = asking.iter().map(|unit| quote(unit)).join(" ");
+            lines.push(format!(
+                "systemctl stop {units}    # start again after the reload"
+            ));
         }
         // Automounts go first, or else a service would copy the old one as it starts.
         let (automounts, units): (Vec<&String>, _) =
@@ -208,6 +224,11 @@ impl Holder {
             more => format!("{held}, in {processes} and {more} more"),
         }
     }
+}
+
+fn is_launched(pid: u32) -> bool {
+    let persona = machine::read(format!("/proc/{pid}/personality"));
+    u32::from_str_radix(&persona, 16).is_ok_and(|persona| persona & BSDPIPE_PER_LAUNCHED != 0)
 }
 
 /// The system's unit that has this cgroup, or else its path. To restart a user's whole manager for one

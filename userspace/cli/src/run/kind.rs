@@ -9,7 +9,7 @@ use std::{env, io};
 
 use anyhow::{Context, Result, bail, ensure};
 use bsdpipe::Mark;
-use bsdpipe::parameters::{TAKEOVER, Takeover};
+use bsdpipe::parameters::{BATCH_US, NODES, TAKEOVER, Takeover};
 
 use super::{ld_preload, library::PRELOAD};
 
@@ -30,6 +30,11 @@ pub enum Way {
 
 /// The mark is set in every mode but `off`, since it must win over a rule for the cgroup.
 pub fn choose_bsdpipe(bulk: bool) -> Result<Way> {
+    // `batch_us` came with bulk pipes. Without them, the library would give Linux's pipes unseen.
+    ensure!(
+        !bulk || BATCH_US.get().is_ok() || NODES.get().is_err(),
+        "the loaded module is too old for --bulk: `bsdpipe status` says how to unload it"
+    );
     let marked = mark_for_takeover().and_then(|is_on| match is_on {
         true => Mark::set_bulk(bulk).map(|_| true),
         false => Ok(false),
