@@ -235,12 +235,16 @@ case_its_own_output_is_not_a_pipeline() {
 	contains "$(<table)" 'No pipeline to show'
 }
 
-# live COLUMNS: starts the live view on a terminal. The screen goes to the file `screen`, and keys come from $keys.
-live() {
+# on_terminal LINE: starts it. The screen goes to the file `screen`, and keys come from $keys.
+on_terminal() {
 	mkfifo keys
 	exec {keys}<>keys
-	in_time script --quiet --flush --return /dev/null <keys >screen --command \
-		"stty cols $1 rows 10; stty -g >before; bsdpipe top --interval 0.2; status=\$?; stty -g >after; exit \$status" &
+	in_time env --default-signal script --quiet --flush --return /dev/null <keys >screen --command "$1" &
+}
+
+# live COLUMNS: starts the live view.
+live() {
+	on_terminal "stty cols $1 rows 10; stty -g >before; bsdpipe top --interval 0.2; status=\$?; stty -g >after; exit \$status"
 	eventually grep -qs '◀ slowest' screen
 }
 
@@ -265,6 +269,45 @@ case_SIGTERM_ends_the_live_view_cleanly() {
 	shell=$(pgrep --parent "$(pgrep --parent "$(pgrep --parent $!)")")
 	kill "$(pgrep --parent "$shell" bsdpipe)"
 	ends_with_the_terminal_restored
+}
+
+case_q_ends_the_job_and_all_its_output_follows_the_view() {
+	echo 'trap "seq 50001 60000 >&2; exit 3" TERM; seq 50000; sleep 1000 & : >written; wait' >job
+	on_terminal 'bsdpipe top -- sh job'
+	eventually test -e written
+	eventually grep -q 'q ends the job' screen
+	echo -n q >&"$keys"
+	wait $! || echo $? >status
+	equal "$(<status)" 3
+	sed 's/.*\x1b\[?1049l//; s/\r$//' screen | grep -xE '[0-9]+' | cmp - <(seq 60000)
+}
+
+case_too_much_output_ends_the_view_and_not_the_job_which_Ctrl_C_then_reaches() {
+	echo 'trap "echo cleaned; exit 3" INT; head -c 17M /dev/zero; : >written; while :; do sleep 0.1; done' >job
+	on_terminal 'exec bsdpipe top -- sh job'
+	eventually test -e written
+	eventually has_every_byte
+	printf '\003' >&"$keys"
+	wait $! || echo $? >status
+	equal "$(<status)" 3
+	contains "$(tr -d '\0' <screen)" $'cleaned\r\n\r\nbsdpipe: the live view ended after 16 MiB'
+}
+
+has_every_byte() { (($(tr -cd '\0' <screen | wc -c) == 17 << 20)); }
+
+case_a_process_that_the_job_left_behind_still_reaches_the_terminal() {
+	echo '{ until [ -e ended ]; do sleep 0.1; done; echo belated; } &' >job
+	on_terminal 'bsdpipe top -- sh job; : >ended; until grep -q belated screen; do sleep 0.1; done'
+	wait $!
+}
+
+case_a_redirected_stream_gets_the_jobs_output_and_nothing_else() {
+	echo 'echo "output $1"; echo "error $1" >&2' >job
+	on_terminal 'bsdpipe top -- sh job 1 >out; bsdpipe top -- sh job 2 2>err'
+	wait $!
+	equal "$(cat out err)" $'output 1\nerror 2'
+	equal "$(grep -oE '(output|error) [12]' screen)" $'error 1\noutput 2'
+	contains "$(sed '/\x1b/,$d' screen)" 'No pipeline to show'
 }
 
 case_with_no_bsdpipes_the_JSON_is_empty() { report_has '.pipelines == []'; }

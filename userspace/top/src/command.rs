@@ -85,7 +85,7 @@ pub fn run(arguments: &Arguments) -> anyhow::Result<ExitCode> {
     let Some(mut job) = job else {
         return watched.map(|_| ExitCode::SUCCESS);
     };
-    if !job.has_ended() {
+    if watched.is_err() {
         job.terminate();
     }
     let status = job.finish()?;
@@ -103,17 +103,24 @@ fn one_interval(mut recorder: Recorder, mut job: Option<&mut Job>) -> io::Result
 
 fn print(activity: &Activity, arguments: &Arguments) -> anyhow::Result<()> {
     let mut report = Report::of(activity);
+    let wants_stdout = arguments.command.is_empty() || arguments.once || arguments.json;
+    // As in `top -- tar -c . >FILE`, where the table would spoil the job's output.
+    let uses_stderr = !wants_stdout && !io::stdout().is_terminal() && io::stderr().is_terminal();
     let output = if arguments.json {
         if !arguments.all {
             report.keep_only_bsdpipes();
         }
         escape::json(&serde_json::to_string_pretty(&report)?)
-    } else if io::stdout().is_terminal() {
+    } else if uses_stderr || io::stdout().is_terminal() {
         Table::new(&report, live::size().0).to_plain_text()
     } else {
         Table::new(&report, FILE_WIDTH).to_plain_text()
     };
-    match writeln!(io::stdout(), "{output}") {
+    let written = match uses_stderr {
+        true => writeln!(io::stderr(), "{output}"),
+        false => writeln!(io::stdout(), "{output}"),
+    };
+    match written {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         outcome => outcome.context("cannot print the report"),
     }

@@ -35,7 +35,7 @@ pub fn size() -> (usize, usize) {
     }
 }
 
-/// Until the user quits or the job ends. Gives all that the job did.
+/// Until the user quits, which ends the job, or the job ends or needs the terminal. Gives all that the job did.
 pub fn watch(mut recorder: Recorder, mut job: Option<&mut Job>) -> io::Result<Activity> {
     let stop = Arc::new(AtomicBool::new(false));
     for signal in [SIGINT, SIGQUIT, SIGTERM] {
@@ -49,11 +49,15 @@ pub fn watch(mut recorder: Recorder, mut job: Option<&mut Job>) -> io::Result<Ac
     let (mut report, mut whole) = (None, Activity::default());
     screen.draw(None)?;
 
-    while !stop.load(Relaxed) && !job.as_mut().is_some_and(|job| job.has_ended()) {
+    while !stop.load(Relaxed)
+        && !job
+            .as_mut()
+            .is_some_and(|job| job.has_ended() || job.needs_terminal())
+    {
         let pause = recorder.step()?.min(recorder.time_left());
         if event::poll(pause.min(SIGNAL_DELAY))? {
             match event::read()? {
-                Event::Key(key) if quits(key) => break,
+                Event::Key(key) if quits(key) => stop.store(true, Relaxed),
                 Event::Key(key) => screen.scroll(key.code),
                 _ => {}
             }
@@ -68,8 +72,11 @@ pub fn watch(mut recorder: Recorder, mut job: Option<&mut Job>) -> io::Result<Ac
             }
         }
     }
-    if job.is_some() {
+    if let Some(job) = job {
         whole.extend(recorder.take_interval()?);
+        if stop.load(Relaxed) {
+            job.terminate();
+        }
     }
     Ok(whole)
 }
