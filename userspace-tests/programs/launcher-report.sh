@@ -168,6 +168,31 @@ while (number := s.sigwait(range(34, 37))) != 36: print(number)' >seen &
 	equal "$(sort seen)" $'34\n35'
 }
 
+# sees WORD: waits until the job has printed it next.
+sees() { expected+="$1 " && eventually has_seen; }
+has_seen() { [[ $(tr '\n' ' ' <seen) == "$expected"* ]]; }
+
+# The launcher is stopped until the job has taken its own copy, with which a second would otherwise merge.
+# It passes on the lowest number first, so 36 marks the end of each step.
+case_a_signal_to_the_group_arrives_once_and_hides_no_later_one_to_the_launcher() {
+	local expected=''
+	setsid "${report[@]}" -- python3 -Suc 'import signal as s
+s.pthread_sigmask(s.SIG_BLOCK, [15, 36]); print("ready")
+while True: print(int(s.sigwait([15, 36])))' >seen &
+	trap 'kill -KILL $!' EXIT
+	sees ready
+	kill -36 $! && sees 36
+	for _ in 1 2; do
+		kill -STOP $! && eventually state_is T $!
+		kill -TERM -- -$! && sees 15
+		kill -CONT $! && kill -36 $! && sees 36
+		# As a user would, by a pattern that every fork of the launcher matches.
+		pkill --session $! --full '^bsdpipe run' && sees 15
+	done
+	kill -KILL $! && trap - EXIT
+	eventually is_gone $!
+}
+
 case_a_signal_reaches_a_command_that_has_left_the_group() {
 	exits_with 124 in_time timeout 2 "${report[@]}" -- timeout 1000 sleep 1000
 }

@@ -12,12 +12,16 @@ use bsdpipe_top::Directory;
 use libc::{SIGCHLD, SIGCONT, SIGINT, SIGKILL, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH};
 use rustix::process::{self as task, DumpableBehavior, Signal};
 
+use super::sentinel::Sentinel;
+
 /// What a terminal sends to a whole process group.
 const FROM_TERMINAL: [c_int; 6] = [SIGINT, SIGQUIT, SIGTSTP, SIGTTIN, SIGTTOU, SIGWINCH];
 
 pub struct Job {
     pid: libc::pid_t,
     stopped_by: Option<c_int>,
+    /// Without it, a signal to the whole group reaches the job twice.
+    sentinel: Option<Sentinel>,
 }
 
 impl Job {
@@ -52,12 +56,18 @@ impl Job {
                 }
             }
         }
-        let stopped_by = None;
-        Ok(Self { pid, stopped_by })
+        Ok(Self {
+            pid,
+            stopped_by: None,
+            sentinel: Sentinel::start(),
+        })
     }
 
     /// Stands in for the job for at most that long, and gives its status once it has ended.
     pub fn wait(&mut self, time: Duration) -> Option<ExitStatus> {
+        if self.sentinel.as_ref().is_some_and(Sentinel::is_spent) {
+            self.sentinel = Sentinel::start();
+        }
         let timeout = libc::timespec {
             tv_sec: time.as_secs() as _,
             tv_nsec: time.subsec_nanos().into(),
@@ -75,6 +85,9 @@ impl Job {
         // SAFETY: The call writes only `status`. It reaps orphans too.
         while let pid @ 1.. = unsafe { libc::waitpid(-1, &mut status, flags) } {
             match ExitStatus::from_raw(status).stopped_signal() {
+                None if pid != self.pid => {
+                    drop(self.sentinel.take_if(|it| it.0.id() == pid as u32))
+                }
                 _ if pid != self.pid => {}
                 None => return Some(ExitStatus::from_raw(status)),
                 signal => self.stopped_by = signal,
@@ -88,6 +101,7 @@ impl Job {
         // SAFETY: The kernel has filled the whole structure, and no call here takes a pointer.
         unsafe {
             let group = libc::getpgid(self.pid);
+            let sentinel = self.sentinel.as_ref().filter(|_| group == libc::getpgrp());
             match number {
                 // The kernel's news of a child, or what the job sent to its own group.
                 SIGCHLD if code > 0 => 0,
@@ -100,6 +114,7 @@ impl Job {
                     _ => libc::killpg(group, number),
                 },
                 SIGCONT if group == self.pid => libc::killpg(group, number),
+                _ if number != SIGCONT && sentinel.is_some_and(|it| it.has(number)) => 0,
                 _ => libc::kill(self.pid, number),
             };
         }

@@ -7,6 +7,7 @@ mod fallbacks;
 mod job;
 mod pipes;
 mod records;
+mod sentinel;
 mod summary;
 
 use std::fs::{self, File};
@@ -65,6 +66,8 @@ pub fn run(
             break status;
         }
     };
+    // Dying of the job's signal runs no destructor.
+    drop(job);
     let (mut json, text) = summary::of(way, &recorder, &records, &fallbacks);
     json["launcher_error"] = failure.into();
     let report = match format {
