@@ -93,6 +93,14 @@ case_programs_out_of_reach_run_on_Linux_pipes() {
 	equal "$(bsdpipe run -- ./setuid-sh -c "$probe" 2>&1)" linux
 }
 
+case_a_program_with_AddressSanitizer_starts_and_keeps_the_users_options() {
+	local relay=(sanitized-relay "$module" copy)
+	exits_saying 0 bsdpipe_id bsdpipe run -- "${relay[@]}"
+	cmp "$module" copy
+	exits_saying 0 'exit stats' bsdpipe run --linux --buffer 64K -- env ASAN_OPTIONS=atexit=1 "${relay[@]}"
+	ASAN_OPTIONS=verify_asan_link_order=1 exits_saying 1 'does not come first' bsdpipe run -- "${relay[@]}"
+}
+
 case_pipe_takes_two_system_calls() {
 	strace -o calls bsdpipe run -- "$build/tests/preload" --case one_pipe_between_marks bsdpipe
 	equal "$(sed -n '/^getppid/,/^getppid/s/(.*//p' calls | paste -s -d ' ')" 'getppid openat ioctl getppid'

@@ -1,7 +1,7 @@
 // SPDX-License-Identifier: GPL-2.0
 /*
  * Splices one file to another through a pipe of 1 MiB, and then prints that pipe's fdinfo. It knows nothing of bsdpipe,
- * and is built in two ways that the preload library cannot reach: statically, and with AddressSanitizer.
+ * and is built in two ways that are hard on a preloaded library: statically, and with AddressSanitizer.
  *
  * usage: relay FROM TO
  */

@@ -11,13 +11,20 @@ compile_error!("the preload library needs a 64-bit glibc system");
 #[cfg(panic = "unwind")]
 extern crate std;
 
-use core::ffi::c_int;
+use core::ffi::{c_char, c_int};
 
 #[cfg(panic = "abort")]
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {
     // SAFETY: `abort` has no precondition.
     unsafe { libc::abort() }
+}
+
+/// GCC's AddressSanitizer refuses to start behind another library, which might hide its `malloc`.
+/// Ours hide no allocator. `ASAN_OPTIONS` is read after these defaults, and so wins.
+#[unsafe(no_mangle)]
+pub extern "C" fn __asan_default_options() -> *const c_char {
+    c"verify_asan_link_order=0".as_ptr()
 }
 
 /// This thread's `errno`.
