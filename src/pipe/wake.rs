@@ -220,16 +220,15 @@ impl Sides {
         }
     }
 
-    /// Delivers the deferred wake-up of `role`, and says whether there was one.
-    fn deliver(&self, role: Role) -> bool {
+    /// Delivers the deferred wake-up of `role`, if there is one.
+    fn deliver(&self, role: Role) {
         if self.of(role).is_deferred.load() == 0 {
-            return false;
+            return;
         }
         self.of(role).is_deferred.store(0);
         // Either a call that defers another sees that, or the task that is woken sees its work.
         smp_mb();
         self.next(role).wake_one();
-        true
     }
 }
 
@@ -239,11 +238,13 @@ impl TimerCallback for Sides {
         let (now_ns, batch_us) = (time::local_clock(), params::batch_us());
         let mut goes_on = false;
         for role in [Role::Reader, Role::Writer] {
-            if self.deliver(role.other()) {
+            if self.of(role.other()).is_deferred.load() != 0 {
                 let quiet_ns = now_ns.wrapping_sub(self.hints(role).called_ns.get());
                 let is_dense = batch_us != 0 && policy::is_dense(quiet_ns, batch_us);
                 self.hints(role).went_quiet.set((!is_dense).into());
                 goes_on |= is_dense;
+                // Last, since the task that it wakes may answer at once, and so bring on this side's next call.
+                self.deliver(role.other());
             }
         }
         if goes_on {
