@@ -7,7 +7,7 @@ use super::{
     state::Pipe,
     wake::Role,
 };
-use crate::platform::{prelude::*, Band, Event, HowPages, PipeBuffer, WaitQueue};
+use crate::platform::{params, prelude::*, Band, Event, HowPages, PipeBuffer, WaitQueue};
 use core::mem;
 
 /// The producer's lock, held for a splice. Dropping it publishes what it has staged, and wakes a reader.
@@ -15,6 +15,7 @@ pub(crate) struct SpliceIn<'a> {
     producer: Producer<'a>,
     /// After `producer`, so that the readers are woken with the lock dropped.
     added: Added<'a>,
+    /// Whether spliced pages are kept by reference, as in Linux's pipe. If not, they are copied.
     refers: bool,
 }
 
@@ -60,7 +61,7 @@ impl<'a> SpliceIn<'a> {
         Ok(Some(Self {
             producer,
             added,
-            refers: pipe.splices_by_ref(),
+            refers: params::splice_refers(pipe.origin()),
         }))
     }
 

@@ -11,8 +11,8 @@ use super::{
     wake::{Role, Sides},
 };
 use crate::platform::{
-    self, new_mutex, params, prelude::*, smp_mb, task, time, AtomicUsize, Event, FasyncList, Mutex,
-    Origin, Page, PipeBuffer, Reclaimable, RelaxedAtomic, State, UserPages, WaitQueue, WithTimer,
+    self, new_mutex, prelude::*, smp_mb, task, time, AtomicUsize, Event, FasyncList, Mutex, Origin,
+    Page, PipeBuffer, Reclaimable, RelaxedAtomic, State, UserPages, WaitQueue, WithTimer,
     MAX_SLOTS,
 };
 
@@ -147,11 +147,6 @@ impl Pipe {
     /// The same, unless a write that is half done has the first claim to it.
     pub(super) fn has_room_for_any(&self) -> bool {
         !self.slots.state().has(RESERVED) && self.is_writable()
-    }
-
-    /// Whether spliced pages are kept by reference, as in Linux's pipe. If not, they are copied.
-    pub(crate) fn splices_by_ref(&self) -> bool {
-        params::splice_refers(self.origin())
     }
 
     pub(crate) fn origin(&self) -> Origin {

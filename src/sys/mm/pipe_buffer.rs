@@ -31,6 +31,8 @@ const PACKET: u32 = glue::BSDPIPE_PIPE_BUF_FLAG_PACKET;
 
 /// This module allocated the page.
 const OWN: u32 = 1 << 14;
+/// It stands in for another buffer, and misses later changes to that one's page.
+const COPY: u32 = 1 << 15;
 /// Where the count of [`PipeBuffer::set_merged_before`] starts.
 const MERGED_BEFORE: u32 = 16;
 
@@ -102,6 +104,11 @@ impl PipeBuffer {
         self.0.flags & PACKET != 0
     }
 
+    /// Whether [`Self::copy`] made its bytes.
+    pub(crate) fn is_copy(&self) -> bool {
+        self.0.flags & COPY != 0
+    }
+
     /// Whether a write could add to it, if it were a pipe's last.
     pub(crate) fn can_merge(&self) -> bool {
         self.0.flags & CAN_MERGE != 0 && self.end() < PAGE_SIZE
@@ -155,7 +162,7 @@ impl PipeBuffer {
         }
         Ok(Self(glue::pipe_buffer {
             len: len.min(self.len()) as u32,
-            flags: self.0.flags & (OWN | PACKET),
+            flags: self.0.flags & (OWN | COPY | PACKET),
             ..self.0
         }))
     }
@@ -174,7 +181,7 @@ impl PipeBuffer {
             return self.share(len).inspect(|_| self.advance(len));
         }
         let mut whole = mem::take(self);
-        whole.0.flags &= OWN | PACKET | CAN_MERGE;
+        whole.0.flags &= OWN | COPY | PACKET | CAN_MERGE;
         Ok(whole)
     }
 
@@ -263,7 +270,7 @@ impl PipeBuffer {
                 unsafe { Self::of_own(folio, address, 0, len) }
             }
         };
-        copy.0.flags = OWN | self.0.flags & (PACKET | CAN_MERGE);
+        copy.0.flags = OWN | COPY | self.0.flags & (PACKET | CAN_MERGE);
         let bytes = bindings::kvec {
             iov_base: ptr::with_exposed_provenance_mut(copy.0.private + copy.0.offset as usize),
             iov_len: len,

@@ -12,9 +12,9 @@ use kernel::prelude::*;
 /// The size of `struct fuse_out_header`, which begins with the reply's length.
 const HEADER_LEN: usize = 16;
 
-/// Lowers the length in `header`, unless `write` made that, to the `len` that is being spliced.
+/// Lowers the length in `header`, if that is a copy of a spliced page, to the `len` that is being spliced.
 pub(super) fn correct_length(header: &mut PipeBuffer, len: usize) -> Result {
-    if header.can_merge() || header.len() < HEADER_LEN || len < HEADER_LEN {
+    if !header.is_copy() || header.can_merge() || header.len() < HEADER_LEN || len < HEADER_LEN {
         return Ok(());
     }
     match u32::from_ne_bytes(header.front()?) as usize > len {

@@ -102,10 +102,7 @@ impl PipeFile<'_> {
             to.wait_until_thawed();
             let mut is_frozen = false;
             let moved = pipe::drain(pipe, len, takes_messages, false, |from, len| {
-                if let Some(header) = from
-                    .first()
-                    .filter(|_| !pipe.splices_by_ref() && to.is_fuse())
-                {
+                if let Some(header) = from.first().filter(|_| to.is_fuse()) {
                     fuse::correct_length(header, len)?;
                 }
                 let moved = to.write(from, len, flags)?;

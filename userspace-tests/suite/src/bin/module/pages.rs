@@ -4,7 +4,10 @@
 
 use std::{io::Seek, os::unix::net::UnixStream};
 
-use nix::sys::sendfile::sendfile;
+use nix::{
+    mount::{MsFlags, mount},
+    sys::sendfile::sendfile,
+};
 use suite::{pipe::linux_pipe, prelude::*};
 
 pub fn add(suite: &mut Suite) {
@@ -14,6 +17,7 @@ pub fn add(suite: &mut Suite) {
         written_pages_are_passed_on,
         a_huge_page_passes_through,
         pages_that_were_passed_on_outlast_the_module,
+        a_fuse_reply_outlasts_a_change_of_mode,
     );
     cases!(suite.on_each_way: by_default_spliced_pages_are_copied);
 }
@@ -146,4 +150,29 @@ fn pages_that_were_passed_on_outlast_the_module(_: Splice) {
     drop((reader, writer, to_sink));
     module::unload_when_free();
     assert_eq!(sink.drain(), total);
+}
+
+/// libfuse lowers a header's length after `vmsplice`. If the kernel refused the reply, its client would wait for ever.
+fn a_fuse_reply_outlasts_a_change_of_mode(mode: Splice) {
+    const HEADER: usize = 16;
+    let device = pipe::open("/dev/fuse", OFlag::O_RDWR).unwrap();
+    let fd = device.as_raw_fd();
+    let options = format!("fd={fd},rootmode=40000,user_id=0,group_id=0");
+    let fuse = Some("fuse");
+    mount(fuse, "/mnt", fuse, MsFlags::empty(), Some(&*options)).unwrap();
+    for later in [Splice::Copy, Splice::Refer] {
+        module::set("splice", mode);
+        let ((reader, writer), header) = (Way::Pair.open(), Mapping::anonymous(PAGE));
+        header.store(0, &[PAGE, 1000].map(usize::to_le_bytes).concat());
+        assert_eq!(
+            splice::vmsplice_mapping(&header, 0..HEADER, &writer),
+            Ok(HEADER)
+        );
+        assert_eq!(uncopied(&reader).0, referred(mode, HEADER));
+        header.store(0, &HEADER.to_le_bytes());
+        module::set("splice", later);
+        // No request has the number 1000, but the kernel finds that out only after it has accepted the length.
+        let result = splice::splice(&reader, &device, HEADER);
+        assert_eq!(result, Err(Errno::ENOENT), "then {later}");
+    }
 }
