@@ -2,10 +2,10 @@
 
 //! Opens of a FIFO that a signal ends, on Linux's and on ours.
 
-use std::{io::Read, sync::mpsc};
+use std::{io, sync::mpsc};
 
 use nix::sys::signal::SigSet;
-use suite::{prelude::*, task::catch};
+use suite::{prelude::*, task::wait_limit};
 
 pub fn add(suite: &mut Suite) {
     cases!(suite.once:
@@ -22,33 +22,42 @@ fn fifos() -> [String; 2] {
     })
 }
 
-/// The race is narrow, so there are many rounds. In each, a writer's open succeeds only if it has found the reader.
+/// The race is narrow, so the gap between the signal and the writer's open homes in on where either may win.
 fn an_open_that_a_partner_has_relied_on_succeeds() {
-    const ROUNDS: usize = 2000;
-    catch(Signal::SIGUSR1);
+    const ROUNDS: usize = 1000;
+    let step = system::scaled(Duration::from_micros(1));
     system::run_on(0);
     for path in fifos() {
         let (name, (sender, received)) = (path.clone(), mpsc::channel());
         let reader = Call::start(move || {
             system::run_on(1);
             for _ in 0..ROUNDS {
-                let mut bytes = Vec::new();
-                // It opens again after `EINTR`.
-                File::open(&name).unwrap().read_to_end(&mut bytes).unwrap();
-                sender.send(bytes).unwrap();
+                let first = pipe::open(&name, OFlag::O_RDONLY);
+                let has_signal_won = matches!(first, Err(Errno::EINTR));
+                let end = first.or_else(|_| pipe::open(&name, OFlag::O_RDONLY));
+                let bytes = io::read_to_string(File::from(end.unwrap())).unwrap();
+                sender.send((bytes, has_signal_won)).unwrap();
             }
         });
+        let mut gap = Duration::ZERO;
         for _ in 0..ROUNDS {
-            let writer = loop {
-                reader.interrupt();
-                match pipe::open(&path, OFlag::O_WRONLY | OFlag::O_NONBLOCK) {
-                    Err(Errno::ENXIO) => {}
-                    result => break result.unwrap(),
-                }
+            wait_until("the reader waits for a writer", || reader.is_asleep());
+            reader.interrupt();
+            let start = Instant::now();
+            while start.elapsed() < gap {}
+            let mut writer = Err(Errno::ENXIO);
+            wait_until("a writer finds the reader", || {
+                writer = pipe::open(&path, OFlag::O_WRONLY | OFlag::O_NONBLOCK);
+                writer.is_ok()
+            });
+            assert_eq!(write(writer.unwrap(), b"x"), Ok(1), "{path}");
+            let (bytes, has_signal_won) = received.recv_timeout(wait_limit()).expect(&path);
+            assert_eq!(bytes, "x", "{path}");
+            gap = if has_signal_won {
+                gap.saturating_sub(step)
+            } else {
+                gap + step
             };
-            assert_eq!(write(writer, b"x"), Ok(1), "{path}");
-            let bytes = received.recv_timeout(suite::task::wait_limit());
-            assert_eq!(bytes.as_deref(), Ok(&b"x"[..]), "{path}");
         }
         reader.finish();
     }
