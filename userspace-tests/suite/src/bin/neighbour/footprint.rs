@@ -17,7 +17,7 @@ use crate::kind::{Confined, Kind};
 pub fn add(suite: &mut Suite) {
     cases!(suite.once:
         a_pipe_takes_at_most_15_percent_more_than_linuxs,
-        a_pipe_of_spliced_pages_takes_at_most_twice_linuxs,
+        a_pipe_of_spliced_pages_takes_at_most_1400_bytes_more_than_linuxs,
         a_bulk_pipe_takes_at_most_15_percent_more_than_linuxs_of_that_size,
     );
 }
@@ -119,7 +119,8 @@ fn footprint(kind: Kind, capacity: usize, fill: Fill, group: &Cgroup) -> usize {
     (after - before) / count
 }
 
-fn compare(capacity: usize, fills: &[Fill], most_percent: usize) {
+/// `most` gives the bound from what Linux's pipe takes.
+fn compare(capacity: usize, fills: &[Fill], most: fn(usize) -> usize) {
     let is_padded = system::has_fault_injection() || system::is_real_time();
     require("objects and locks of the usual size", !is_padded);
     module::set("takeover", "launched");
@@ -135,7 +136,7 @@ fn compare(capacity: usize, fills: &[Fill], most_percent: usize) {
             "# {fill:?}: Linux {linux}, bsdpipe {ours}, {:.2}x",
             ours as f64 / linux as f64
         );
-        ours * 100 > linux * most_percent
+        ours > most(linux)
     };
     let excessive = Vec::from_iter(fills.iter().filter(is_excessive));
     assert!(excessive.is_empty(), "{excessive:?}");
@@ -155,12 +156,15 @@ fn a_pipe_takes_at_most_15_percent_more_than_linuxs() {
         Left(CAPACITY, 100),
         FromPipe,
     ];
-    compare(CAPACITY, &fills, 115);
+    compare(CAPACITY, &fills, |linux| linux * 115 / 100);
 }
 
 /// The pages are not the pipe's, so this compares only the structures.
-fn a_pipe_of_spliced_pages_takes_at_most_twice_linuxs() {
-    compare(CAPACITY, &[Fill::FromSocket, Fill::FromFile], 200);
+fn a_pipe_of_spliced_pages_takes_at_most_1400_bytes_more_than_linuxs() {
+    let fills = [Fill::FromSocket, Fill::FromFile];
+    for capacity in [CAPACITY, MIB] {
+        compare(capacity, &fills, |linux| linux + 1400);
+    }
 }
 
 fn a_bulk_pipe_takes_at_most_15_percent_more_than_linuxs_of_that_size() {
@@ -172,7 +176,6 @@ fn a_bulk_pipe_takes_at_most_15_percent_more_than_linuxs_of_that_size() {
         Written(1, MIB),
         Left(MIB / 4, 0),
         Left(MIB / 4, 100),
-        FromSocket,
     ];
-    compare(MIB, &fills, 115);
+    compare(MIB, &fills, |linux| linux * 115 / 100);
 }

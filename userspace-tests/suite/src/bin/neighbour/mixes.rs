@@ -191,12 +191,15 @@ impl Mix {
     }
 }
 
-const SIZES: [usize; 7] = [200, 1000, PAGE, PAGE + 904, 4 * PAGE, CAPACITY, LARGE];
+// Parts of a page, so that larger pages do not mean more calls.
+const TINY: usize = PAGE / 20 - 4;
+const SMALL: usize = PAGE / 4 - 24;
+const SIZES: [usize; 7] = [TINY, SMALL, PAGE, PAGE + 904, 4 * PAGE, CAPACITY, LARGE];
 
 fn writers_of_up_to_a_page_get_linuxs_turns() {
     take_turns();
     for seed in 0..SEEDS {
-        Mix::random(seed, Role::Writer, &[200, 1000, PAGE - 1, PAGE], &SIZES).assert_same_turns();
+        Mix::random(seed, Role::Writer, &[TINY, SMALL, PAGE - 1, PAGE], &SIZES).assert_same_turns();
     }
 }
 
