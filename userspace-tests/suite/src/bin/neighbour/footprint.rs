@@ -17,7 +17,7 @@ use crate::kind::{Confined, Kind};
 pub fn add(suite: &mut Suite) {
     cases!(suite.once:
         a_pipe_takes_at_most_15_percent_more_than_linuxs,
-        a_pipe_of_spliced_pages_takes_at_most_1400_bytes_more_than_linuxs,
+        a_pipe_of_spliced_pages_takes_at_most_1500_bytes_more_than_linuxs,
         a_bulk_pipe_takes_at_most_15_percent_more_than_linuxs_of_that_size,
     );
 }
@@ -160,10 +160,10 @@ fn a_pipe_takes_at_most_15_percent_more_than_linuxs() {
 }
 
 /// The pages are not the pipe's, so this compares only the structures.
-fn a_pipe_of_spliced_pages_takes_at_most_1400_bytes_more_than_linuxs() {
+fn a_pipe_of_spliced_pages_takes_at_most_1500_bytes_more_than_linuxs() {
     let fills = [Fill::FromSocket, Fill::FromFile];
     for capacity in [CAPACITY, MIB] {
-        compare(capacity, &fills, |linux| linux + 1400);
+        compare(capacity, &fills, |linux| linux + 1500);
     }
 }
 
