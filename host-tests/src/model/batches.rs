@@ -79,8 +79,9 @@ fn a_small_write_or_a_full_pipe_ends_a_batch_with_no_tick() {
 
 /// `epoll` looks once for each wake-up, and need not pass a barrier first.
 #[test]
-fn the_last_tick_shows_a_poller_the_write_that_counted_on_it() {
-    for is_deferred in [false, true] {
+fn a_tick_shows_a_poller_the_write_that_counted_on_it() {
+    // After a pause it is the last tick.
+    for (is_deferred, pause_ms) in [(false, 10), (true, 10), (true, 0)] {
         check(plain(), SLOTS, 2, move |pipe| {
             start_batching(pipe);
             let epoll = pipe.wait_queue(Role::Reader).epoll();
@@ -91,7 +92,7 @@ fn the_last_tick_shows_a_poller_the_write_that_counted_on_it() {
             let writer = pipe.spawn(|pipe| pipe.write(1..5));
             let wakes = epoll.wakes();
             let poller = pipe.spawn(move |pipe| {
-                tick(10);
+                tick(pause_ms);
                 let wakes = wakes.get();
                 pipe.wait_queue(Role::Reader).collect_wakes();
                 (wakes, pipe.is_readable())

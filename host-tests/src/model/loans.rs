@@ -51,9 +51,9 @@ fn a_lender_returns_once_the_rest_of_its_write_fits() {
         // The rule looks at the size of the last read.
         assert_eq!(pipe.read_as(false, 4 * PAGE, 0), Err(EAGAIN));
         let writer = pipe.spawn(|pipe| pipe.write(1..17));
-        thread::yield_now();
-        let first = pipe.gather(9, |pipe| pipe.read(9));
-        join([writer]);
+        // With no yield, after which `loom` would never let the reader miss that the lender sleeps.
+        let reader = pipe.spawn(|pipe| pipe.gather(9, |pipe| pipe.read(9)));
+        let ([first], [()]) = (join([reader]), join([writer]));
         let rest = pipe.gather(16 - first.len(), |pipe| pipe.read(16));
         assert_eq!([first, rest].concat(), labels(1..17));
         reach(pipe.counter("direct_bytes") != 0 && pipe.counter("recalls") != 0);
