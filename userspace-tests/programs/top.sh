@@ -163,7 +163,10 @@ case_finds_the_slow_stage_on_Linuxs_pipes_with_no_module() {
 		(.pipes | length == 3 and all(.kind == "linux" and .bytes == null and .fill == null))'
 	bsdpipe top --once --pid "$group" >table
 	equal "$(grep -cE '% linux +(~[0-9.]+ .?B/s +)?[0-9]+% +[0-9]+%$' table)" 3 || fail "$(<table)"
-	grep -E '→ wc .* ~[0-9.]+ [kM]B/s' table
+	# The slow stage's blocks grow with the page.
+	local prefix=k
+	((page == 4096)) || prefix='[kM]'
+	grep -E "→ wc .* ~[0-9.]+ ${prefix}B/s" table
 }
 
 # An extra reader would release this writer's `open`.

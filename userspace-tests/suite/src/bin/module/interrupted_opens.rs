@@ -29,26 +29,28 @@ fn an_open_that_a_partner_has_relied_on_succeeds() {
     system::run_on(0);
     for path in fifos() {
         let (name, (sender, received)) = (path.clone(), mpsc::channel());
-        let reader = Call::start(move || {
+        let mut reader = Call::start(move || {
             system::run_on(1);
             for _ in 0..ROUNDS {
-                let first = pipe::open(&name, OFlag::O_RDONLY);
-                let has_signal_won = matches!(first, Err(Errno::EINTR));
-                let end = first.or_else(|_| pipe::open(&name, OFlag::O_RDONLY));
+                let open = || pipe::open(&name, OFlag::O_RDONLY);
+                let (end, has_signal_won) = match open() {
+                    Err(Errno::EINTR) => (open(), true),
+                    end => (end, false),
+                };
                 let bytes = io::read_to_string(File::from(end.unwrap())).unwrap();
                 sender.send((bytes, has_signal_won)).unwrap();
             }
         });
         let mut gap = Duration::ZERO;
         for _ in 0..ROUNDS {
-            wait_until("the reader waits for a writer", || reader.is_asleep());
+            reader = reader.asleep();
             reader.interrupt();
             let start = Instant::now();
             while start.elapsed() < gap {}
             let mut writer = Err(Errno::ENXIO);
             wait_until("a writer finds the reader", || {
                 writer = pipe::open(&path, OFlag::O_WRONLY | OFlag::O_NONBLOCK);
-                writer.is_ok()
+                !matches!(writer, Err(Errno::ENXIO))
             });
             assert_eq!(write(writer.unwrap(), b"x"), Ok(1), "{path}");
             let (bytes, has_signal_won) = received.recv_timeout(wait_limit()).expect(&path);

@@ -176,6 +176,7 @@ fn a_bulk_pipe_takes_at_most_15_percent_more_than_linuxs_of_that_size() {
         Written(1, MIB),
         Left(MIB / 4, 0),
         Left(MIB / 4, 100),
+        FromSocket,
     ];
     compare(MIB, &fills, |linux| linux * 115 / 100);
 }
