@@ -42,7 +42,7 @@ static FIFO_FS: fs::FifoFsType<vfs::End> = fs::FifoFsType::new();
 struct BsdPipe {
     _takeover: takeover::Takeover,
     _shrinker: mm::ShrinkerRegistration,
-    _slots: mm::SlotCache,
+    _slots: mm::SlotCaches,
     _devices: devices::Devices,
     _fifos: fs::FsRegistration,
     #[pin]
@@ -60,7 +60,7 @@ impl InPlaceModule for BsdPipe {
                 _totals: stats::totals::register()?,
                 _records: stats::records::register()?,
                 _shrinker: mm::ShrinkerRegistration::new(c"bsdpipe")?,
-                _slots: mm::SlotCache::new()?,
+                _slots: mm::SlotCaches::new()?,
                 _devices: devices::register()?,
                 _fifos: FIFO_FS.register()?,
                 _pairs <- pairs::register(control.clone()),

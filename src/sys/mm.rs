@@ -18,6 +18,6 @@ pub(crate) use self::{
     pipe_buffer::PipeBuffer,
     reclaim::{Reclaim, Reclaimable},
     shrinker::ShrinkerRegistration,
-    slot_array::SlotCache,
+    slot_array::SlotCaches,
     user_pages::UserPages,
 };

@@ -11,7 +11,7 @@ mod table;
 mod timer;
 mod wait;
 
-pub(super) use self::helper::WithHelper;
+pub(super) use self::{fasync::FasyncLists, helper::WithHelper};
 pub(crate) use self::{
     fasync::{Band, FasyncList},
     mutex::{new_mutex, GlobalMutex, Guard, Mutex},

@@ -16,7 +16,7 @@ use crate::{
 use core::num::NonZeroUsize;
 use kernel::{prelude::*, sync::Arc};
 
-/// A [`Fifo::id`]. It is never 0, so an `Option<Claim>` is one word, and an open file fits in 96 bytes.
+/// A [`Fifo::id`]. It is never 0, so an `Option<Claim>` is one word, and an open file fits in 64 bytes.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 struct FifoId(NonZeroUsize);
 

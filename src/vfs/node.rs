@@ -17,6 +17,7 @@ use crate::{
         sync::{new_mutex, Guard, Mutex, Sleep, WaitChannel, WaitQueue},
     },
 };
+use core::num::NonZeroU32;
 use kernel::{prelude::*, sync::Arc};
 
 /// The roles that an open file plays.
@@ -77,8 +78,8 @@ pub(crate) struct Attachment {
     pub(super) access: Access,
     pub(super) kind: Kind,
     has_record: bool,
-    /// `file->f_pipe`: the partner's count of opens at that time, if this open found no partner.
-    partner_counter: Option<u32>,
+    /// `file->f_pipe`: the partner's [`Node::counter`] at that time, if this open found no partner.
+    partner_counter: Option<NonZeroU32>,
 }
 
 impl LivePipe {
@@ -125,6 +126,11 @@ impl Node {
         &self.opens[role as usize]
     }
 
+    /// Changes with each open in `role`. It is odd, so that an `Option` of it takes no more room.
+    fn counter(&self, role: Role) -> NonZeroU32 {
+        NonZeroU32::MIN | ((self.opens(role).load_acquire() as u32) << 1)
+    }
+
     /// Opens the node, and waits for a partner if its rules and `wait` say so.
     pub(crate) fn open(
         self: Arc<Self>,
@@ -155,7 +161,7 @@ impl Node {
             self.opens(role)
                 .store_release(self.opens(role).load().wrapping_add(1));
         }
-        let partner_counter = missing.map(|role| self.opens(role).load() as u32);
+        let partner_counter = missing.map(|role| self.counter(role));
         drop(slot);
         if self.kind == Kind::Fifo {
             self.openers.wake_all();
@@ -185,8 +191,8 @@ impl Node {
         })
     }
 
-    fn partner_has_opened(&self, partner: Role, counter_at_open: Option<u32>) -> bool {
-        counter_at_open != Some(self.opens(partner).load_acquire() as u32)
+    fn partner_has_opened(&self, partner: Role, counter_at_open: Option<NonZeroU32>) -> bool {
+        counter_at_open != Some(self.counter(partner))
     }
 }
 

@@ -9,7 +9,7 @@ use crate::sys::{
     glue,
     module::THIS_MODULE,
     splice::{LinuxPipe, LockedLinuxPipe},
-    sync::{new_mutex, FasyncList, Mutex, PollTable},
+    sync::{FasyncList, FasyncLists, PollTable},
     to_errno, to_ssize, Invariant, Static,
 };
 use core::{marker::PhantomData, ptr};
@@ -122,23 +122,19 @@ pub(crate) fn private_data<T: FileOperations>(file: &LocalFile) -> Option<&T> {
 ///
 /// # Invariants
 ///
-/// Each of `lists` is null, or is borrowed from `value`, which is never borrowed mutably.
+/// `fasync` has lists that are borrowed from `value`, which is never borrowed mutably.
 #[pin_data]
 #[repr(C)]
 pub(in crate::sys) struct OpenFile<T> {
     value: T,
-    lists: [*const FasyncList; 2],
-    /// One flag, `FASYNC`, tells the last close to leave both lists, so they change together.
-    #[pin]
-    fasync_lock: Mutex<()>,
+    fasync: FasyncLists,
 }
 
 impl<T: FileOperations> OpenFile<T> {
-    pub(in crate::sys) fn new(value: T) -> Result<Pin<KBox<Self>>> {
-        let open = pin_init!(Self {
-            value,
-            lists: [ptr::null(); 2],
-            fasync_lock <- new_mutex!((), c"OpenFile::fasync_lock"),
+    pub(in crate::sys) fn new(data: T) -> Result<Pin<KBox<Self>>> {
+        let open = try_pin_init!(Self {
+            value: data,
+            fasync: FasyncLists::new(value.fasync_lists())?,
         });
         KBox::pin_init(open, GFP_KERNEL_ACCOUNT)
     }
@@ -151,10 +147,6 @@ impl<T: FileOperations> OpenFile<T> {
     pub(in crate::sys) unsafe fn install(this: Pin<KBox<Self>>, file: *mut bindings::file) {
         // SAFETY: It stays in its allocation until `release` drops it there.
         let this = KBox::into_raw(unsafe { Pin::into_inner_unchecked(this) });
-        // SAFETY: `this` is valid.
-        let lists = unsafe { &(*this).value }.fasync_lists();
-        // SAFETY: `this` is ours alone, and the lists are no part of that field.
-        unsafe { (*this).lists = lists.map(|list| list.map_or(ptr::null(), ptr::from_ref)) };
         // SAFETY: By the caller's promise, the file is valid and ours to change.
         unsafe {
             bindings::stream_open((*file).f_inode, file);
@@ -269,16 +261,9 @@ unsafe extern "C" fn fasync<T: FileOperations>(
 ) -> c_int {
     // SAFETY: The file has these operations. It may be in its last close, but is not yet released.
     let this = unsafe { OpenFile::<T>::of(file) };
-    let _guard = this.fasync_lock.lock();
-    let update = |fd| {
-        // SAFETY: By the invariant, each is null or lives as long as `this`.
-        let lists = this.lists.map(|list| unsafe { list.as_ref() });
-        let mut lists = lists.into_iter().flatten();
-        // SAFETY: The file is valid. Under the lock it ends up on all of its lists or on none. If it
-        // is on them it has `FASYNC`, so `__fput` calls this before the release.
-        lists.try_for_each(|list| unsafe { list.update(file, fd) })
-    };
-    to_errno(update((on != 0).then_some(fd)).or_else(|error| update(None).and(Err(error))))
+    // SAFETY: The lists are this file's own, and by the invariant live until its release. If it has
+    // `FASYNC`, `__fput` calls this before that.
+    to_errno(unsafe { this.fasync.update(file, (on != 0).then_some(fd)) })
 }
 
 /// # Safety

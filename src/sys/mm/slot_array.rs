@@ -4,44 +4,73 @@
 
 use super::pipe_buffer::PipeBuffer;
 use crate::sys::{atomic::AtomicUsize, glue, module};
-use core::ptr;
+use core::ptr::{self, NonNull};
 use kernel::{bindings, prelude::*, sync::SetOnce};
 
-/// `kmalloc` would round so many slots up by three fifths, so they have a slab cache.
-const PIPE_DEF_BUFFERS: usize = 16;
+/// A slab cache for arrays of one length, which `kmalloc` would round up by three fifths.
+struct Cache {
+    name: &'static CStr,
+    len: usize,
+    /// 0 unless the cache is in place.
+    address: AtomicUsize,
+}
 
-/// The address of that cache, or 0.
-static CACHE: AtomicUsize = AtomicUsize::new(0);
+/// For a default pipe, and for a bulk pipe of 16 KiB pages. A bulk pipe of 4 KiB pages has none: its array
+/// is larger than a page, and has to be able to fall back on `vmalloc`.
+static CACHES: [Cache; 2] = [
+    Cache::new(c"bsdpipe_slots_16", 16),
+    Cache::new(c"bsdpipe_slots_64", 64),
+];
 
-/// While this lives, arrays of the usual length come from their cache. There is only ever one.
-pub(crate) struct SlotCache(());
+impl Cache {
+    const fn new(name: &'static CStr, len: usize) -> Self {
+        let address = AtomicUsize::new(0);
+        Self { name, len, address }
+    }
 
-impl SlotCache {
+    fn get(&self) -> Option<NonNull<bindings::kmem_cache>> {
+        NonNull::new(ptr::with_exposed_provenance_mut(self.address.load()))
+    }
+}
+
+/// While this lives, arrays of the usual lengths come from their caches. There is only ever one.
+pub(crate) struct SlotCaches(());
+
+impl SlotCaches {
     pub(crate) fn new() -> Result<Self> {
         static IS_MADE: SetOnce<()> = SetOnce::new();
         if !IS_MADE.populate(()) {
             return Err(EBUSY);
         }
-        let (name, size) = (
-            c"bsdpipe_slots",
-            size_of::<[PipeBuffer; PIPE_DEF_BUFFERS]>(),
-        );
-        // SAFETY: The name is static, and the alignment is a power of two.
-        let cache = unsafe { glue::bsdpipe_kmem_cache_create(name.as_char_ptr(), size as u32, 64) };
-        CACHE.store(cache.expose_provenance());
-        (!cache.is_null()).then(|| Self(())).ok_or(ENOMEM)
+        // If one fails, dropping this destroys those before it.
+        let this = Self(());
+        for cache in &CACHES {
+            let (name, size) = (
+                cache.name.as_char_ptr(),
+                cache.len * size_of::<PipeBuffer>(),
+            );
+            // SAFETY: The name is static, and the alignment is a power of two.
+            let raw = unsafe { glue::bsdpipe_kmem_cache_create(name, size as u32, 64) };
+            cache.address.store(raw.expose_provenance());
+            cache.get().ok_or(ENOMEM)?;
+        }
+        Ok(this)
     }
 }
 
-impl Drop for SlotCache {
+impl Drop for SlotCaches {
     fn drop(&mut self) {
-        // Unless the module is going, an array may still be in use, and the cache has to stay.
-        if module::unused_refcount().is_some() {
-            module::wait_until_unused();
-            let cache = ptr::with_exposed_provenance_mut(CACHE.load());
-            CACHE.store(0);
-            // SAFETY: The cache is ours. Whoever has an array holds the module, so none is left.
-            unsafe { bindings::kmem_cache_destroy(cache) };
+        // Unless the module is going, an array may still be in use, and the caches have to stay.
+        if module::unused_refcount().is_none() {
+            return;
+        }
+        module::wait_until_unused();
+        for cache in &CACHES {
+            if let Some(raw) = cache.get() {
+                cache.address.store(0);
+                // SAFETY: The cache is ours. Whoever has an array holds the module, so none is left.
+                unsafe { bindings::kmem_cache_destroy(raw.as_ptr()) };
+            }
         }
     }
 }
@@ -71,12 +100,14 @@ impl Default for SlotArray {
 impl SlotArray {
     /// `len` slots, charged to the current cgroup.
     pub(in crate::sys) fn new(len: usize) -> Result<Self> {
-        let cache = ptr::with_exposed_provenance_mut::<bindings::kmem_cache>(CACHE.load());
-        let start = match len == PIPE_DEF_BUFFERS && !cache.is_null() {
+        let cache = CACHES.iter().find(|cache| cache.len == len);
+        let start = match cache.and_then(Cache::get) {
             // SAFETY: The cache lasts while the module is in use. It needs no list.
-            true => unsafe { glue::bsdpipe_kmem_cache_alloc_lru(cache, ptr::null_mut()) },
+            Some(cache) => unsafe {
+                glue::bsdpipe_kmem_cache_alloc_lru(cache.as_ptr(), ptr::null_mut())
+            },
             // SAFETY: It has no preconditions.
-            false => unsafe { glue::bsdpipe_kvmalloc_array(len, size_of::<PipeBuffer>()) },
+            None => unsafe { glue::bsdpipe_kvmalloc_array(len, size_of::<PipeBuffer>()) },
         };
         let start = start.cast::<PipeBuffer>();
         (!start.is_null())
