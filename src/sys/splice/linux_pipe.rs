@@ -155,9 +155,12 @@ impl LockedLinuxPipe<'_> {
         self.state().files == 0
     }
 
-    /// Whether the present `sendfile` has moved something already: each starts from slot 0.
-    pub(crate) fn is_amid_sendfile(&self) -> bool {
-        self.is_sendfile_pipe() && self.state().tail != 0
+    /// How many buffers the present `sendfile`, if any, has moved already: each starts from slot 0.
+    pub(crate) fn buffers_sent(&self) -> usize {
+        match self.is_sendfile_pipe() {
+            true => self.state().tail as usize,
+            false => 0,
+        }
     }
 
     /// Runs `f` with the pipe unlocked.

@@ -11,7 +11,7 @@ use crate::{
     },
     vfs::end::PipeFile,
 };
-use kernel::{iov::IovIterSource, prelude::*};
+use kernel::{iov::IovIterSource, page::PAGE_SIZE, prelude::*};
 
 impl<'a> PipeFile<'a> {
     /// Waits for room, and fails as Linux does if there is no reader.
@@ -59,8 +59,11 @@ impl<'a> PipeFile<'a> {
     ) -> Result<usize> {
         let pipe = self.end.pipe();
         // `sendfile` calls again and again, but into a pipe it ends where it would have to wait.
-        let is_repeat = from.locked(|from| from.is_amid_sendfile());
-        if is_repeat && (task::signal_pending() || !pipe.has(Role::Reader)) {
+        let sent = from.locked(|from| from.buffers_sent());
+        let is_repeat = sent != 0;
+        // On Linux it fills the pipe in spite of a signal. Past that, a fast reader could keep it going.
+        let is_interrupted = sent >= pipe.capacity() / PAGE_SIZE && task::signal_pending();
+        if is_interrupted || is_repeat && !pipe.has(Role::Reader) {
             return Err(EAGAIN);
         }
         loop {

@@ -94,6 +94,18 @@ CASE(sendfile_and_splice_reach_far_into_a_file, ALL | SPLICES)
 	SEE(get(&p, PAGE));
 }
 
+/* Without takeover the pipe gets 16 pages at a time, and the first of them raise the signal. */
+CASE(sendfile_fills_a_large_pipe_in_spite_of_a_signal, ALL | SPLICES)
+{
+	struct pipe p = new_pipe(0);
+	long capacity = TRY(pipe_set_size(p.w, 64 * PAGE));
+
+	send_sigpipe_for_sigio(p.r);
+	SEE(sendfile(p.w, stream_file(capacity), NULL, capacity));
+	SEE(got_sigpipe());
+	SEE(queued(p.r));
+}
+
 CASE(vmsplice_takes_vectors_and_refuses_bad_ones, ALL | SPLICES)
 {
 	struct pipe p = new_pipe(0);
