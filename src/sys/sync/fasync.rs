@@ -85,10 +85,12 @@ impl FasyncLists {
         let lists = [self.first, second.as_deref().map_or(ptr::null(), |it| *it)];
         // SAFETY: By the caller's promise, each is null or valid.
         let lists = lists.map(|list| unsafe { list.as_ref() });
-        // SAFETY: The file is valid, and has `FASYNC` if it is left on a list: `fasync_helper` changes
-        // one list and the flag at once, and under the lock a file ends up on both of two or on neither.
-        let update =
-            |fd| (lists.iter().flatten()).try_for_each(|it| unsafe { it.update(file, fd) });
+        let update = |fd| {
+            // SAFETY: The file is valid, and has `FASYNC` if it is left on a list: `fasync_helper`
+            // changes one list and the flag at once, and under the lock a file ends up on both of two
+            // or on neither.
+            (lists.iter().flatten()).try_for_each(|it| unsafe { it.update(file, fd) })
+        };
         update(fd).or_else(|error| update(None).and(Err(error)))
     }
 }
