@@ -15,6 +15,8 @@ qemu=(-nodefaults -no-user-config -no-reboot -display none -m "$memory" -machine
 	-object "memory-backend-memfd,id=memory,size=$memory,share=on")
 
 arguments="quiet panic=-1 oops=panic"
+# The log is searched for warnings when a run ends, so it has to hold the whole run.
+arguments+=" log_buf_len=4M"
 # Two self-checks that would slow the boot, and then take CPU time from the first measurements.
 arguments+=" cryptomgr.notests initcall_blacklist=ftrace_check_for_weak_functions"
 # virtiofsd fills pages behind the emulator's back, which would go on running what it had translated from their old
